@@ -1,0 +1,81 @@
+//! The table of APIs: what is served, at which versions.
+
+use std::ops::RangeInclusive;
+
+use crate::messages::*;
+use crate::wire::Wire;
+
+/// A request body, tied to its API and its response.
+pub trait Request: Wire {
+    const API: Api;
+    type Response: Wire;
+}
+
+macro_rules! apis {
+    ($($key:literal $api:ident $versions:expr, flexible $flexible:literal, $request:ident -> $response:ident;)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Api {
+            $($api = $key,)*
+        }
+
+        impl Api {
+            pub const ALL: &[Api] = &[$(Self::$api,)*];
+
+            pub fn from_key(key: i16) -> Option<Self> {
+                match key {
+                    $($key => Some(Self::$api),)*
+                    _ => None,
+                }
+            }
+
+            /// Every version that Kafka 4.3 serves.
+            pub fn versions(self) -> RangeInclusive<i16> {
+                match self {
+                    $(Self::$api => $versions,)*
+                }
+            }
+
+            pub fn is_flexible(self, version: i16) -> bool {
+                match self {
+                    $(Self::$api => version >= $flexible,)*
+                }
+            }
+        }
+
+        $(impl Request for $request {
+            const API: Api = Api::$api;
+            type Response = $response;
+        })*
+
+        #[test]
+        fn every_message_and_version_agrees_with_the_oracle() {
+            $(crate::oracle::compare::<$request, kafka_protocol::messages::$request>();)*
+        }
+
+        #[test]
+        fn damaged_messages_never_panic() {
+            $(crate::oracle::damage::<$request>();)*
+        }
+    };
+}
+
+apis! {
+    0 Produce 3..=13, flexible 9, ProduceRequest -> ProduceResponse;
+    1 Fetch 4..=18, flexible 12, FetchRequest -> FetchResponse;
+    2 ListOffsets 1..=11, flexible 6, ListOffsetsRequest -> ListOffsetsResponse;
+    3 Metadata 0..=13, flexible 9, MetadataRequest -> MetadataResponse;
+    10 FindCoordinator 0..=6, flexible 3, FindCoordinatorRequest -> FindCoordinatorResponse;
+    18 ApiVersions 0..=4, flexible 3, ApiVersionsRequest -> ApiVersionsResponse;
+    19 CreateTopics 2..=7, flexible 5, CreateTopicsRequest -> CreateTopicsResponse;
+    20 DeleteTopics 1..=6, flexible 4, DeleteTopicsRequest -> DeleteTopicsResponse;
+    22 InitProducerId 0..=5, flexible 2, InitProducerIdRequest -> InitProducerIdResponse;
+    23 OffsetForLeaderEpoch 2..=4, flexible 4, OffsetForLeaderEpochRequest -> OffsetForLeaderEpochResponse;
+    32 DescribeConfigs 1..=4, flexible 4, DescribeConfigsRequest -> DescribeConfigsResponse;
+    33 AlterConfigs 0..=2, flexible 2, AlterConfigsRequest -> AlterConfigsResponse;
+    35 DescribeLogDirs 1..=5, flexible 2, DescribeLogDirsRequest -> DescribeLogDirsResponse;
+    37 CreatePartitions 0..=3, flexible 2, CreatePartitionsRequest -> CreatePartitionsResponse;
+    44 IncrementalAlterConfigs 0..=1, flexible 1, IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse;
+    55 DescribeQuorum 0..=2, flexible 0, DescribeQuorumRequest -> DescribeQuorumResponse;
+    60 DescribeCluster 0..=2, flexible 0, DescribeClusterRequest -> DescribeClusterResponse;
+    75 DescribeTopicPartitions 0..=0, flexible 0, DescribeTopicPartitionsRequest -> DescribeTopicPartitionsResponse;
+}

@@ -1,0 +1,20 @@
+//! Internal: Kafka's wire formats. Messages, error codes, record batches and compression.
+//!
+//! This crate does no I/O and knows nothing of clusters. Everything it decodes may be hostile.
+
+#[macro_use]
+mod declare;
+
+mod api;
+mod error_code;
+pub mod frame;
+pub mod messages;
+#[cfg(test)]
+mod oracle;
+pub mod records;
+mod uuid;
+pub mod wire;
+
+pub use api::{Api, Request};
+pub use error_code::{ErrorCode, Refusal};
+pub use uuid::Uuid;
