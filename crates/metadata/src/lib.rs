@@ -1,0 +1,26 @@
+//! Internal: the cluster's metadata, and the decisions that change it.
+//!
+//! Deciding returns records; only applying records changes an [`Image`]. Nothing here knows of sockets,
+//! disks, clocks or Raft.
+
+pub mod decide;
+mod image;
+mod liveness;
+mod names;
+pub mod settings;
+#[cfg(test)]
+mod tests;
+
+pub use image::{Image, PartitionKey, Topic};
+pub use liveness::{Liveness, Timings};
+pub use names::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_topic, nearest};
+
+/// The messages of `proto/metadata.proto`.
+pub mod schema {
+    include!(concat!(env!("OUT_DIR"), "/ottla.metadata.v1.rs"));
+}
+
+pub type NodeId = i32;
+pub const NO_LEADER: NodeId = -1;
+/// In place of a broker's id: the settings that apply to all brokers.
+pub const ALL_BROKERS: NodeId = -1;

@@ -1,0 +1,71 @@
+//! Kafka's settings that Ottla does not have, and what to tell someone who brings one.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Foreign {
+    /// Harmless to leave out: the node starts, with a warning.
+    NoEffect(&'static str),
+    /// Leaving it out would betray whoever set it: the node does not start.
+    NotBuilt(&'static str),
+}
+
+use Foreign::{NoEffect, NotBuilt};
+
+/// A name that ends in a dot stands for all that begin with it.
+#[rustfmt::skip]
+const FOREIGN: &[(Foreign, &[&str])] = &[
+    (NoEffect("Ottla has its own controller in place of ZooKeeper; list the controllers with --voters"), &["zookeeper."]),
+    (NoEffect("Ottla sizes its threads by the cores"), &[
+        "num.network.threads", "num.io.threads", "num.recovery.threads.per.data.dir", "background.threads",
+        "num.replica.alter.log.dirs.threads", "queued.max.requests",
+    ]),
+    (NoEffect("the kernel sizes sockets and their buffers"), &[
+        "socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size", "socket.connection.",
+    ]),
+    (NoEffect("leaders push to followers, over gRPC"), &[
+        "num.replica.fetchers", "replica.fetch.", "replica.socket.", "replica.high.watermark.checkpoint.interval.ms",
+        "inter.broker.listener.name", "security.inter.broker.protocol", "control.plane.listener.name",
+    ]),
+    (NoEffect("there is one format of records and of traffic between nodes"), &[
+        "inter.broker.protocol.version", "log.message.format.version", "log.message.downconversion.enable",
+    ]),
+    (NoEffect("a node always hands over its partitions when it stops"), &["controlled.shutdown."]),
+    (NoEffect("node ids are given, not generated"), &["broker.id.generation.enable", "reserved.broker.max.id"]),
+    (NoEffect("the controller keeps its own time and files"), &[
+        "controller.quorum.", "controller.socket.timeout.ms", "metadata.", "initial.broker.registration.timeout.ms",
+        "leader.imbalance.per.broker.percentage", "request.timeout.ms",
+    ]),
+    (NoEffect("a background sync keeps the recovery point"), &["log.flush.", "log.roll.jitter.hours", "log.dir.failure.timeout.ms"]),
+    (NoEffect("waiting requests are woken and dropped one by one"), &[
+        "fetch.purgatory.purge.interval.requests", "producer.purgatory.purge.interval.requests",
+        "delete.records.purgatory.purge.interval.requests", "producer.id.expiration.check.interval.ms",
+    ]),
+    (NoEffect("each codec runs at its default level"), &["compression.gzip.level", "compression.lz4.level", "compression.zstd.level"]),
+    (NoEffect("there is no JVM to report on"), &["metric.reporters", "metrics.", "kafka.metrics.", "auto.include.jmx.reporter"]),
+    (NoEffect("share groups are not served"), &["share.", "group.share."]),
+    (NoEffect("consumer groups are not served"), &["group.", "offsets.", "offset.metadata.max.bytes"]),
+    (NoEffect("transactions are not served"), &["transaction.", "transactional.id.expiration.ms"]),
+    (NoEffect("topics are not compacted"), &["log.cleaner."]),
+    (NotBuilt("topics are not compacted"), &[
+        "delete.retention.ms", "min.compaction.lag.ms", "max.compaction.lag.ms", "min.cleanable.dirty.ratio",
+    ]),
+    (NotBuilt("TLS, SASL and ACLs are not served; remove it only if the network is trusted"), &[
+        "ssl.", "sasl.", "listener.name.", "authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
+        "principal.builder.class", "delegation.token.", "connections.max.reauth.ms",
+    ]),
+    (NotBuilt("there is no tiered storage; remove it"), &["remote.", "local.retention.", "log.local.retention."]),
+    (NotBuilt("there are no quotas or throttles; remove it"), &[
+        "quota.", "leader.replication.", "follower.replication.", "max.connections", "max.connections.", "max.connection.",
+    ]),
+    (NotBuilt("Java plug-ins cannot be loaded; remove it"), &[
+        "create.topic.policy.class.name", "alter.config.policy.class.name", "replica.selector.class", "config.providers",
+    ]),
+];
+
+pub fn foreign(name: &str) -> Option<Foreign> {
+    let covers = |known: &&str| if known.ends_with('.') { name.starts_with(known) } else { name == *known };
+    FOREIGN.iter().find(|(_, names)| names.iter().any(covers)).map(|(verdict, _)| *verdict)
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    FOREIGN.iter().flat_map(|(_, names)| names.iter().copied()).filter(|name| !name.ends_with('.'))
+}
