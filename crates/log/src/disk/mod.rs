@@ -1,0 +1,44 @@
+//! All that a log needs of a file system.
+
+mod memory;
+mod os;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use memory::MemoryDisk;
+pub use os::OsDisk;
+
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    /// Opens the file, and makes it first if it is missing. Its content stays.
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// The name and size of each file.
+    fn list(&self, folder: &Path) -> io::Result<Vec<(String, u64)>>;
+    /// Makes it durable which names the folder holds.
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let file = self.open(path)?;
+        let mut bytes = vec![0; file.size()? as usize];
+        file.read_at(&mut bytes, 0)?;
+        Ok(bytes)
+    }
+}
+
+pub trait File: Send + Sync {
+    /// Fills `buffer` or fails.
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
+    fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()>;
+    fn size(&self) -> io::Result<u64>;
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+
+    /// The operating system's file, for `sendfile`.
+    fn os_file(&self) -> Option<&std::fs::File> {
+        None
+    }
+}

@@ -1,0 +1,98 @@
+use ottla_protocol::records;
+
+use super::Log;
+use crate::segment::Segment;
+use crate::{LogError, Slice};
+
+/// Where the batches of a read are.
+pub enum Lookup {
+    Nothing,
+    /// Written moments ago, so most likely in the page cache.
+    Recent(Slice),
+    /// Finding them may wait for the disk.
+    Older(Seek),
+}
+
+/// A read that goes on without the log.
+pub struct Seek {
+    segment: Segment,
+    from: i64,
+    until: i64,
+    max_bytes: u64,
+}
+
+impl Log {
+    /// Whole batches of one segment, from the one that holds `from` and beginning before `until`.
+    /// They fit in `max_bytes`, unless the first alone is larger.
+    pub fn read(&self, from: i64, until: i64, max_bytes: usize) -> Result<Lookup, LogError> {
+        let (until, max_bytes) = (until.min(self.end_offset), max_bytes as u64);
+        let newer = self.recent.partition_point(|(offset, _)| *offset <= from);
+        let Some(seek) = self.seek(from, until, max_bytes) else { return Ok(Lookup::Nothing) };
+        let Some(first) = newer.checked_sub(1) else { return Ok(Lookup::Older(seek)) };
+
+        let start = self.recent[first].1;
+        let ends = self.recent.range(newer..).copied().chain([(self.end_offset, seek.segment.info.size)]);
+        let mut end = start;
+        for (end_offset, position) in ends {
+            if end > start && position - start > max_bytes {
+                break;
+            }
+            end = position;
+            if end_offset >= until {
+                break;
+            }
+        }
+        Ok(Lookup::Recent(seek.segment.slice(start, end)?))
+    }
+
+    /// The same read, always as a job. `None` if there is nothing to read.
+    pub fn seek(&self, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
+        let segment = self.segments.get(self.segments.partition_point(|segment| segment.info.end_offset <= from))?;
+        (segment.info.base_offset <= from && from < until).then(|| Seek {
+            segment: segment.clone(),
+            from,
+            until,
+            max_bytes,
+        })
+    }
+}
+
+impl Seek {
+    pub fn run(&self) -> Result<Slice, LogError> {
+        let segment = &self.segment;
+        let first = segment.walk_from_offset(self.from)?.next();
+        let (start, header) =
+            first.ok_or_else(|| segment.damage(segment.info.size, "it ends before its last offset"))??;
+        let mut end = start + header.size as u64;
+        let limit = start.saturating_add(self.max_bytes);
+        if end < limit && header.end_offset() < self.until {
+            let near = segment.last_entry_where(|entry| entry.position <= limit && entry.offset < self.until)?;
+            end = end.max(near.position);
+            for batch in segment.walk(near)? {
+                let (position, header) = batch?;
+                if position + header.size as u64 > limit || header.base_offset >= self.until {
+                    break;
+                }
+                end = end.max(position + header.size as u64);
+            }
+        }
+        Ok(segment.slice(start, end)?)
+    }
+
+    /// Reads the batches, and checks their CRCs and order. For bytes that another replica or the broker will trust.
+    pub fn read_checked(&self) -> Result<Vec<u8>, LogError> {
+        let slice = self.run()?;
+        let bytes = slice.read()?;
+        let (mut position, mut previous) = (slice.position, None);
+        for batch in records::batches(&bytes) {
+            let damage = |reason| self.segment.damage(position, reason);
+            let (header, batch) = batch.map_err(damage)?;
+            records::check_crc(batch).map_err(damage)?;
+            if previous.is_some_and(|(end, epoch)| header.base_offset != end || header.leader_epoch < epoch) {
+                return Err(self.segment.damage(position, "its offsets or epochs are out of order"));
+            }
+            (position, previous) = (position + header.size as u64, Some((header.end_offset(), header.leader_epoch)));
+        }
+        Ok(bytes)
+    }
+}
