@@ -19,7 +19,7 @@ pub struct Image {
     pub version: i64,
     pub cluster: Cluster,
     pub brokers: BTreeMap<NodeId, Arc<Broker>>,
-    pub topics: BTreeMap<Uuid, Arc<Topic>>,
+    pub topics: Arc<BTreeMap<Uuid, Arc<Topic>>>,
     topic_ids: Arc<BTreeMap<String, Uuid>>,
     deleted_topics: Arc<VecDeque<Uuid>>,
     pub broker_settings: BTreeMap<NodeId, Settings>,
@@ -126,7 +126,7 @@ impl Image {
             Kind::TopicCreated(TopicCreated { id, name }) => {
                 let id = Uuid::from_slice(id);
                 Arc::make_mut(&mut self.topic_ids).insert(name.clone(), id);
-                self.topics.insert(
+                Arc::make_mut(&mut self.topics).insert(
                     id,
                     Arc::new(Topic { id, name: name.clone(), settings: Settings::new(), partitions: vec![] }),
                 );
@@ -150,11 +150,15 @@ impl Image {
     }
 
     fn topic_mut(&mut self, id: &[u8]) -> &mut Topic {
-        Arc::make_mut(self.topics.get_mut(&Uuid::from_slice(id)).expect("records only name topics that exist"))
+        Arc::make_mut(
+            Arc::make_mut(&mut self.topics)
+                .get_mut(&Uuid::from_slice(id))
+                .expect("records only name topics that exist"),
+        )
     }
 
     fn delete_topic(&mut self, id: Uuid) {
-        if let Some(topic) = self.topics.remove(&id) {
+        if let Some(topic) = Arc::make_mut(&mut self.topics).remove(&id) {
             Arc::make_mut(&mut self.topic_ids).remove(&topic.name);
         }
         let deleted = Arc::make_mut(&mut self.deleted_topics);

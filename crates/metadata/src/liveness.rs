@@ -73,21 +73,18 @@ impl Liveness {
         (session.epoch == broker.epoch).then_some(session)
     }
 
-    /// True if something may now need deciding.
-    pub fn heartbeat(&mut self, broker: BrokerEpoch, version: i64, stopping: bool, now: u64) -> bool {
+    pub fn heartbeat(&mut self, broker: BrokerEpoch, version: i64, stopping: bool, now: u64) {
         let timeout_ms = self.timings.session_timeout_ms;
-        let Some(session) = self.session(broker, now) else { return false };
+        let Some(session) = self.session(broker, now) else { return };
         let state = match (stopping, version >= broker.epoch) {
             (true, _) => State::Stopping,
             (false, true) => State::Running,
             (false, false) => State::CatchingUp,
         };
-        let is_news = session.state != state || now.saturating_sub(session.heard_at) > timeout_ms;
-        if is_news {
+        if session.state != state || now.saturating_sub(session.heard_at) > timeout_ms {
             session.up_since = now;
         }
         (session.state, session.heard_at) = (state, now);
-        is_news
     }
 
     pub fn disconnected(&mut self, broker: BrokerEpoch, now: u64) {

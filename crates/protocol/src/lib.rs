@@ -1,4 +1,4 @@
-//! Internal: Kafka's wire formats. Messages, error codes, record batches and compression.
+//! Internal: Kafka's formats. Messages, error codes, record batches, compression and properties files.
 //!
 //! This crate does no I/O and knows nothing of clusters. Everything it decodes may be hostile.
 
@@ -11,6 +11,7 @@ pub mod frame;
 pub mod messages;
 #[cfg(test)]
 mod oracle;
+pub mod properties;
 pub mod records;
 mod uuid;
 pub mod wire;

@@ -47,6 +47,7 @@ impl Log {
 
     /// The same read, always as a job. `None` if there is nothing to read.
     pub fn seek(&self, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
+        let until = until.min(self.end_offset);
         let segment = self.segments.get(self.segments.partition_point(|segment| segment.info.end_offset <= from))?;
         (segment.info.base_offset <= from && from < until).then(|| Seek {
             segment: segment.clone(),
@@ -58,6 +59,11 @@ impl Log {
 }
 
 impl Seek {
+    /// Whether the next segment has more of what was asked for.
+    pub fn ends_early(&self) -> bool {
+        self.segment.info.end_offset < self.until
+    }
+
     pub fn run(&self) -> Result<Slice, LogError> {
         let segment = &self.segment;
         let first = segment.walk_from_offset(self.from)?.next();

@@ -1,0 +1,114 @@
+//! Internal: the controller. It keeps the metadata in a Raft log and tells brokers of each change.
+//!
+//! It never imports the broker, and holds no records of any topic.
+
+mod driver;
+mod founding;
+mod logging;
+pub mod quorum;
+mod service;
+mod store;
+mod transport;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::SyncSender;
+
+use ottla_rpc::MAX_MESSAGE_BYTES;
+use ottla_rpc::controller::HelloReply;
+use ottla_rpc::controller::controller_server::ControllerServer;
+use ottla_rpc::controller::quorum_server::QuorumServer;
+use ottla_server::{Config, DataFolder, Fatal};
+use parking_lot::Mutex;
+use tonic::Status;
+use tonic::service::RoutesBuilder;
+
+use crate::driver::{Ending, Input};
+use crate::store::{Store, StoreError};
+
+const STORE_FOLDER: &str = "controller";
+
+pub struct Controller {
+    config: Arc<Config>,
+    folder: Arc<DataFolder>,
+    /// What this node tells voters that have no state. `None` until the store is open.
+    hello: Mutex<Option<HelloReply>>,
+    /// The way to the Raft thread, while there is one.
+    inputs: Mutex<Option<SyncSender<Input>>>,
+    witness: transport::Witness,
+    knows_leader: AtomicBool,
+    stopping: tokio::sync::watch::Sender<bool>,
+}
+
+impl Controller {
+    pub fn new(config: Arc<Config>, folder: Arc<DataFolder>, routes: &mut RoutesBuilder) -> Arc<Self> {
+        let (hello, inputs, witness, knows_leader, stopping) = Default::default();
+        let controller = Arc::new(Self { config, folder, hello, inputs, witness, knows_leader, stopping });
+        let service = service::Service(controller.clone());
+        routes.add_service(ControllerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES));
+        routes.add_service(QuorumServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES));
+        controller
+    }
+
+    /// Runs until [`stop`](Self::stop) has been called and leadership has been handed over.
+    pub async fn run(self: Arc<Self>) -> Result<(), Fatal> {
+        let path = self.folder.path().join(STORE_FOLDER);
+        loop {
+            let fault = match Store::open(&path) {
+                Ok((store, saved)) => match self.take_part(store, saved).await? {
+                    Ending::Stopped => return Ok(()),
+                    Ending::Forgetful => {
+                        "it has forgotten what it told other voters, as after a restored backup".to_owned()
+                    }
+                },
+                Err(StoreError::Damaged(fault)) => fault,
+                Err(error) => return Err(Fatal(format!("cannot open {}: {error}", path.display()))),
+            };
+            if self.config.voters.len() == 1 {
+                return Err(Fatal(format!(
+                    "{} is damaged ({fault}) and there is no other voter; restore it from a backup",
+                    path.display()
+                )));
+            }
+            *self.hello.lock() = None;
+            let place = self
+                .folder
+                .set_aside(&path)
+                .map_err(|error| Fatal(format!("cannot move {}: {error}", path.display())))?;
+            tracing::warn!(
+                "the Raft store cannot be trusted: {fault}. It is now in {}; rejoining as a new voter",
+                place.display()
+            );
+        }
+    }
+
+    async fn take_part(self: &Arc<Self>, mut store: Store, mut saved: quorum::Saved) -> Result<Ending, Fatal> {
+        let mut stopping = self.stopping.subscribe();
+        let cluster_id = tokio::select! {
+            found = founding::find_cluster(self, &mut store, &mut saved) => found?,
+            _ = stopping.wait_for(|stopping| *stopping) => return Ok(Ending::Stopped),
+        };
+        let joining = tokio::spawn(founding::ask_to_join(self.clone(), cluster_id, store.raft_id()));
+        let ending = driver::run(self.clone(), cluster_id, store, saved).await;
+        joining.abort();
+        ending
+    }
+
+    pub fn stop(&self) {
+        self.stopping.send_replace(true);
+        drop(self.send(Input::Wake));
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.knows_leader.load(Ordering::Relaxed)
+    }
+
+    fn send(&self, input: Input) -> Result<(), Status> {
+        let sent = self.inputs.lock().as_ref().is_some_and(|inputs| inputs.try_send(input).is_ok());
+        if sent {
+            Ok(())
+        } else {
+            Err(Status::unavailable("this controller is waiting for the other voters, or is overloaded"))
+        }
+    }
+}

@@ -1,0 +1,10 @@
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=../../proto");
+    let descriptors = protox::compile(["controller.proto", "replication.proto"], ["../../proto"])?;
+    tonic_prost_build::configure()
+        .bytes(".")
+        .build_transport(false)
+        .extern_path(".ottla.metadata.v1", "::ottla_metadata::schema")
+        .compile_fds(descriptors)?;
+    Ok(())
+}

@@ -1,0 +1,42 @@
+use std::error::Error;
+use std::io;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tonic::Status;
+use tonic::transport::{Channel, Endpoint};
+
+use crate::{BULK_CONNECTION_WINDOW_BYTES, BULK_STREAM_WINDOW_BYTES, PING_INTERVAL, PING_TIMEOUT};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The two kinds never share a connection or a thread, so that heartbeats do not queue behind records.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Traffic {
+    Control,
+    Bulk,
+}
+
+/// Looks the name up anew each time, since a container's address changes.
+pub async fn connect(address: &str, traffic: Traffic) -> Result<Channel, Status> {
+    let failed = |error: tonic::transport::Error| {
+        let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
+        Status::unavailable(cause.map(ToString::to_string).unwrap_or_default())
+    };
+    let mut endpoint = Endpoint::from_shared(format!("http://{address}"))
+        .map_err(failed)?
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT);
+    if traffic == Traffic::Bulk {
+        endpoint = endpoint
+            .initial_stream_window_size(BULK_STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(BULK_CONNECTION_WINDOW_BYTES);
+    }
+    timeout(CONNECT_TIMEOUT, endpoint.connect()).await.map_err(|_| Status::unavailable("no answer"))?.map_err(failed)
+}
+
+/// Whether the host answers that nothing listens there, which shows that a node is dead rather than slow.
+pub async fn port_refuses(address: &str) -> bool {
+    matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
+}

@@ -1,0 +1,27 @@
+//! Internal: the gRPC services of `proto/`, and the connections that carry them.
+
+mod connect;
+mod serve;
+
+use std::time::Duration;
+
+pub use connect::{Traffic, connect, port_refuses};
+pub use serve::serve;
+
+pub mod controller {
+    tonic::include_proto!("ottla.controller.v1");
+}
+
+pub mod replication {
+    tonic::include_proto!("ottla.replication.v1");
+}
+
+/// The largest gRPC message: more than any batch that a request can bring, or the snapshot of a full cluster.
+pub const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
+
+const BULK_STREAM_WINDOW_BYTES: u32 = 8 << 20;
+const BULK_CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
+const BULK_FRAME_BYTES: u32 = 1 << 20;
+/// A connection that goes silent is given up after the sum of these.
+const PING_INTERVAL: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(3);

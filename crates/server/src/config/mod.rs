@@ -1,0 +1,153 @@
+//! A node's settings, checked and worked out.
+
+mod address;
+mod listeners;
+mod sources;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+pub use address::Address;
+use ottla_metadata::NodeId;
+use ottla_metadata::settings::{self, Layers, Role, Settings, split_list};
+pub use sources::NodeArgs;
+
+use crate::Fatal;
+
+const MAX_VOTERS: usize = 9;
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub node_id: NodeId,
+    pub roles: Roles,
+    pub data_dir: PathBuf,
+    /// For clients. None without the broker role.
+    pub listeners: Vec<Listener>,
+    pub rpc: Listener,
+    pub http: Address,
+    pub voters: Vec<Voter>,
+    /// Only what was given.
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Roles {
+    pub broker: bool,
+    pub controller: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Listener {
+    pub name: String,
+    pub bound: Address,
+    pub advertised: Address,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Voter {
+    /// -1 on a broker that was given only addresses.
+    pub id: NodeId,
+    pub address: Address,
+}
+
+impl Config {
+    pub fn load(args: &NodeArgs, environment: impl Iterator<Item = (String, String)>) -> Result<Self, Fatal> {
+        let (settings, mut warnings) = sources::gather(args, environment)?;
+        let layers = Layers { at_start: Some(&settings), ..Layers::default() };
+        let node_id = layers.get("node.id");
+        let mut voters = voters(layers)?;
+        let own_entry = voters.iter().find(|voter| voter.id == node_id).map(|voter| voter.address.clone());
+        let roles = roles(layers, node_id, own_entry.is_some(), &voters)?;
+        let (listeners, rpc) = listeners::resolve(layers, roles, own_entry.as_ref())?;
+        if roles.controller && own_entry.is_none() {
+            voters = vec![Voter { id: node_id, address: rpc.advertised.clone() }];
+        }
+        let data_dir = match split_list(layers.text("log.dirs")).collect::<Vec<_>>()[..] {
+            [one] => one.into(),
+            _ => {
+                return Err(Fatal(
+                    "log.dirs must name exactly one folder; to use several disks, join them in one volume".into(),
+                ));
+            }
+        };
+        if layers.get::<u64>("broker.heartbeat.interval.ms") * 2 > layers.get("broker.session.timeout.ms") {
+            return Err(Fatal(
+                "broker.heartbeat.interval.ms must be at most half of broker.session.timeout.ms; raise that too".into(),
+            ));
+        }
+        warnings.extend(settings.keys().filter_map(|name| match settings::find(name)?.role {
+            Role::Broker if !roles.broker => {
+                Some(format!("{name} has no effect on a controller: set it on the brokers"))
+            }
+            Role::Controller if !roles.controller => {
+                Some(format!("{name} has no effect on a broker: set it on the controllers"))
+            }
+            _ => None,
+        }));
+        let http = listeners::address(layers, "http.listener")?;
+        Ok(Self { node_id, roles, data_dir, listeners, rpc, http, voters, settings, warnings })
+    }
+
+    /// A setting that is read at start, or its default.
+    pub fn get<T: std::str::FromStr>(&self, name: &str) -> T {
+        self.layers().get(name)
+    }
+
+    pub fn layers(&self) -> Layers<'_> {
+        Layers { at_start: Some(&self.settings), ..Layers::default() }
+    }
+}
+
+fn voters(settings: Layers) -> Result<Vec<Voter>, Fatal> {
+    let mut voters: Vec<Voter> = Vec::new();
+    for item in split_list(settings.text("controller.quorum.voters")) {
+        let voter = item
+            .split_once('@')
+            .and_then(|(id, address)| Some(Voter { id: id.parse().ok()?, address: Address::parse(address)? }));
+        match voter.filter(|voter| voter.id >= 0 && voter.address.port > 0) {
+            None => {
+                return Err(Fatal(format!(
+                    "a voter is written as ID@HOST:PORT, such as 1@localhost:9093, not {item:?}"
+                )));
+            }
+            Some(voter) if voters.iter().any(|known| known.id == voter.id || known.address == voter.address) => {
+                return Err(Fatal(format!("the voter {item} repeats another's id or address; each needs its own")));
+            }
+            Some(voter) => voters.push(voter),
+        }
+    }
+    if voters.is_empty() {
+        let setting = "controller.quorum.bootstrap.servers";
+        for item in split_list(settings.text(setting)) {
+            voters.push(Voter { id: -1, address: listeners::parse_address(setting, item)? });
+        }
+    }
+    if voters.len() > MAX_VOTERS {
+        return Err(Fatal(format!(
+            "a cluster has at most {MAX_VOTERS} voters; three or five are usual, and other nodes are brokers only"
+        )));
+    }
+    voters.sort_by_key(|voter| voter.id);
+    Ok(voters)
+}
+
+fn roles(settings: Layers, node_id: NodeId, is_voter: bool, voters: &[Voter]) -> Result<Roles, Fatal> {
+    let given: Vec<_> = split_list(settings.text("process.roles")).collect();
+    let roles = match given[..] {
+        [] => Roles { broker: true, controller: is_voter || voters.is_empty() },
+        _ => Roles { broker: given.contains(&"broker"), controller: given.contains(&"controller") },
+    };
+    let may_be_alone = matches!(voters, [] | [Voter { id: -1, .. }]);
+    let fault = if roles.controller && !is_voter && !may_be_alone {
+        format!("node {node_id} is a controller, so --voters must list it and the others, each as ID@HOST:PORT")
+    } else if !roles.controller && is_voter {
+        format!("node {node_id} is among the voters but is not a controller; give it another --node-id, or that role")
+    } else if !roles.controller && voters.is_empty() {
+        "a broker needs to know its controllers; list them with --voters ID@HOST:PORT,...".to_owned()
+    } else {
+        return Ok(roles);
+    };
+    Err(Fatal(fault))
+}

@@ -1,0 +1,60 @@
+use super::*;
+
+fn load(file: &str, environment: &[(&str, &str)], set: &[&str]) -> Result<Config, Fatal> {
+    let saved = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&saved, file).unwrap();
+    let args = NodeArgs {
+        config: Some(saved.path().into()),
+        set: set.iter().map(|pair| pair.to_string()).collect(),
+        ..Default::default()
+    };
+    Config::load(&args, environment.iter().map(|(name, value)| (name.to_string(), value.to_string())))
+}
+
+fn fault(file: &str) -> String {
+    load(file, &[], &[]).unwrap_err().0
+}
+
+#[test]
+fn with_nothing_given_it_is_a_whole_cluster_on_loopback() {
+    let config = load("", &[], &[]).unwrap();
+    assert_eq!(config.roles, Roles { broker: true, controller: true });
+    assert_eq!(config.listeners[0].advertised.to_string(), "127.0.0.1:9092");
+    assert_eq!(config.voters[0].address.to_string(), "127.0.0.1:9093");
+}
+
+#[test]
+fn flags_beat_variables_and_variables_beat_the_file() {
+    let file = "num.partitions=2\nbroker.rack=a\nlog.retention.ms=5\nlog.retention.hours=1\nbroker.id=4";
+    let environment = [("OTTLA_NUM_PARTITIONS", "3"), ("OTTLA_BROKER_RACK", "b"), ("OTTLA_SERVICE_HOST", "x")];
+    let config = load(file, &environment, &["num.partitions=4"]).unwrap();
+    assert_eq!((config.get("num.partitions"), config.get("broker.rack"), config.get("log.retention.ms")), (4, 'b', 5));
+    assert_eq!(config.node_id, 4);
+    assert_eq!(load(file, &[], &["log.retention.minutes=2"]).unwrap().get::<i64>("log.retention.ms"), 120_000);
+}
+
+#[test]
+fn the_controller_listener_is_the_grpc_port() {
+    let file = "process.roles=broker,controller\ncontroller.quorum.bootstrap.servers=localhost:7\n\
+                listeners=in://:1,CONTROLLER://[::1]:7\nadvertised.listeners=IN://a:2,CONTROLLER://localhost:7";
+    let config = load(file, &[], &[]).unwrap();
+    assert_eq!((config.listeners.len(), config.listeners[0].advertised.to_string()), (1, "a:2".into()));
+    assert_eq!((config.rpc.bound.to_string(), config.voters[0].id), ("[::1]:7".into(), 1));
+}
+
+#[test]
+fn nothing_is_ignored_in_silence() {
+    assert!(load("num.io.threads=8", &[], &[]).unwrap().warnings[0].contains("num.io.threads has no effect"));
+    assert!(
+        load("process.roles=controller\nnum.partitions=2", &[], &[]).unwrap().warnings[0].contains("on the brokers")
+    );
+    assert!(
+        fault("\nnum.partition=3")
+            .ends_with("line 2: there is no node setting \"num.partition\"; did you mean num.partitions?")
+    );
+    assert!(fault("retention.ms=1").contains("did you mean log.retention.ms?"));
+    assert!(fault("authorizer.class.name=x").contains("cannot be honoured"));
+    assert!(fault("listeners=SSL://:9093").contains("only PLAINTEXT"));
+    assert!(fault("log.dirs=/a,/b").contains("exactly one folder"));
+    assert!(fault("process.roles=controller\ncontroller.quorum.voters=2@a:1").contains("must list it"));
+}

@@ -1,0 +1,41 @@
+//! Internal: what every server role shares. Settings, the data folder, listening ports, clocks and logging.
+
+pub mod clock;
+mod config;
+mod folder;
+pub mod health;
+mod ports;
+pub mod telemetry;
+
+pub use config::{Address, Config, Listener, NodeArgs, Roles, Voter};
+pub use folder::{DataFolder, write_durably};
+use ottla_protocol::Uuid;
+pub use ports::Ports;
+
+/// Why a node cannot start or go on: one sentence that names the cause and the way out.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(pub String);
+
+impl Fatal {
+    /// Ends the process at once, without a clean stop, so that the next start checks what is on the disk.
+    pub fn exit(&self) -> ! {
+        eprintln!("error: {self}");
+        std::process::exit(1)
+    }
+}
+
+pub fn random_id() -> Uuid {
+    loop {
+        let mut id = Uuid::NONE;
+        getrandom::fill(&mut id.0).expect("the system has a source of randomness");
+        // On a command line it would be taken for a flag.
+        if !id.to_string().starts_with('-') {
+            return id;
+        }
+    }
+}
+
+pub fn random_u64() -> u64 {
+    getrandom::u64().expect("the system has a source of randomness")
+}
