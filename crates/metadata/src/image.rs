@@ -87,6 +87,11 @@ impl Image {
         self.brokers.get(&id).filter(|broker| !broker.fenced)
     }
 
+    /// Three, or as many as there are brokers, counting first voters that have yet to register.
+    pub fn default_copies(&self) -> usize {
+        self.brokers.len().max(self.cluster.expected_brokers as usize).min(3)
+    }
+
     /// The ISR size below which `acks=all` is refused and the high watermark stands still.
     pub fn min_isr(&self, topic: &Topic, replicas: &[NodeId]) -> usize {
         let stated =

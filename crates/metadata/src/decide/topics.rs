@@ -10,7 +10,6 @@ use crate::{NodeId, PartitionKey, Topic, check_topic_name, settings};
 /// Five digits are what a folder name has room for.
 const MAX_PARTITIONS_PER_TOPIC: usize = 100_000;
 const MAX_PARTITIONS: usize = 1_000_000;
-const DEFAULT_COPIES: usize = 3;
 
 impl Draft {
     /// Gives the number of copies.
@@ -30,8 +29,7 @@ impl Draft {
             create.settings.iter().map(|(name, value)| Ok((name.clone(), settings::check_for_topic(name, value)?)));
         let settings = checked.collect::<Result<_, Refusal>>()?;
         let assignment = if create.assignment.is_empty() {
-            let nodes = self.image.brokers.len().max(self.image.cluster.expected_brokers as usize);
-            let copies = create.replication_factor.unwrap_or(nodes.min(DEFAULT_COPIES) as i32);
+            let copies = create.replication_factor.unwrap_or(self.image.default_copies() as i32);
             self.check_partition_count(0, create.partitions)?;
             self.place(None, create.partitions as usize, copies)?
         } else {

@@ -1,0 +1,113 @@
+//! One look at all the partitions of a fetch.
+
+use std::sync::Arc;
+
+use ottla_log::{LogError, Lookup, Seek, Slice};
+use ottla_protocol::ErrorCode;
+use ottla_protocol::messages::DivergingEpoch;
+use ottla_protocol::records::Codec;
+use tokio::sync::Notify;
+
+use super::sessions::{Session, Wanted};
+use crate::api::Call;
+use crate::partition::{Bounds, Position};
+use crate::view::View;
+
+const FIRST_VERSION_WITH_ZSTD: i16 = 10;
+const WARMING_STEP_BYTES: usize = 256 << 10;
+
+pub struct Gathered {
+    /// One for each wanted partition.
+    pub found: Vec<Found>,
+    pub bytes: usize,
+    /// Waiting would not make the answer better.
+    pub is_urgent: bool,
+}
+
+pub struct Found {
+    pub bounds: Result<Bounds, ErrorCode>,
+    pub slice: Option<Slice>,
+    pub diverging: Option<DivergingEpoch>,
+    has_more: bool,
+}
+
+pub async fn gather(call: &Call, session: &Session, max_bytes: usize, watcher: &Arc<Notify>) -> Gathered {
+    let view = call.view();
+    let mut all = Gathered { found: Vec::with_capacity(session.wanted.len()), bytes: 0, is_urgent: false };
+    for wanted in &session.wanted {
+        let room = (wanted.partition.partition_max_bytes.max(0) as usize).min(max_bytes.saturating_sub(all.bytes));
+        let found = look(call, &view, session.by_id, wanted, room, all.bytes == 0, watcher).await;
+        let found =
+            found.unwrap_or_else(|code| Found { bounds: Err(code), slice: None, diverging: None, has_more: false });
+        all.bytes += found.slice.as_ref().map_or(0, |slice| slice.length);
+        all.is_urgent |= found.bounds.is_err() || found.diverging.is_some() || found.has_more;
+        all.found.push(found);
+    }
+    all
+}
+
+/// The first batch of a response is given even if it exceeds `room`, or a consumer could never pass it.
+async fn look(
+    call: &Call,
+    view: &View,
+    by_id: bool,
+    wanted: &Wanted,
+    room: usize,
+    is_first: bool,
+    watcher: &Arc<Notify>,
+) -> Result<Found, ErrorCode> {
+    let topic = view.topic(by_id, wanted.topic.0, &wanted.topic.1)?;
+    if topic.settings.codec == Some(Codec::Zstd) && call.version() < FIRST_VERSION_WITH_ZSTD {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
+    }
+    let partition = topic.replica(wanted.partition.partition)?;
+    let (bounds, position) = partition.read(&wanted.partition, room, watcher)?;
+    let mut found = Found { bounds: Ok(bounds), slice: None, diverging: None, has_more: false };
+    match position {
+        Position::Diverged(diverging) => found.diverging = Some(diverging),
+        Position::At(Lookup::Recent(slice)) => found.slice = Some(slice),
+        Position::At(Lookup::Older(seek)) if is_first || room > 0 => {
+            found.has_more = seek.ends_early();
+            let read = tokio::task::spawn_blocking(move || find_and_warm(&seek))
+                .await
+                .map_err(|_| ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
+            found.slice =
+                Some(read.map_err(|error| {
+                    partition.read_failed(bounds.leader_epoch, wanted.partition.fetch_offset, error)
+                })?);
+        }
+        Position::At(_) => {}
+    }
+    found.slice = found.slice.filter(|slice| is_first || slice.length <= room);
+    Ok(found)
+}
+
+/// Brings the bytes into the page cache, so that sending them does not make the runtime wait for the disk.
+fn find_and_warm(seek: &Seek) -> Result<Slice, LogError> {
+    let slice = seek.run()?;
+    let end = slice.position + slice.length as u64;
+    if ![slice.position, slice.position.midpoint(end), end - 1].into_iter().all(|position| is_cached(&slice, position))
+    {
+        let mut scratch = vec![0; slice.length.min(WARMING_STEP_BYTES)];
+        for position in (slice.position..end).step_by(WARMING_STEP_BYTES) {
+            slice.file.read_at(&mut scratch[..WARMING_STEP_BYTES.min((end - position) as usize)], position)?;
+        }
+    }
+    Ok(slice)
+}
+
+#[cfg(target_os = "linux")]
+fn is_cached(slice: &Slice, position: u64) -> bool {
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+    let probe = |file| preadv2(file, &mut [std::io::IoSliceMut::new(&mut [0])], position, ReadWriteFlags::NOWAIT);
+    match slice.file.os_file().map(probe) {
+        // Some file systems cannot say. Waiting for one byte makes them read ahead, which is nearly as good.
+        Some(Err(Errno::OPNOTSUPP)) => slice.file.read_at(&mut [0], position).is_ok(),
+        answer => answer == Some(Ok(1)),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_cached(_: &Slice, _: u64) -> bool {
+    false
+}

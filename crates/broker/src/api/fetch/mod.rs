@@ -1,0 +1,97 @@
+//! Fetch, v4 to v18.
+
+mod gather;
+mod sessions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ottla_protocol::messages::{FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, READ_COMMITTED};
+use ottla_protocol::wire::Records;
+pub use sessions::Sessions;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use self::gather::{Found, gather};
+use self::sessions::Session;
+use super::Call;
+use crate::net::Response;
+
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+
+pub async fn handle(call: Call, mut request: FetchRequest) -> Response {
+    let shared = &call.broker.shared;
+    let mut session = match shared.fetch_sessions.check_out(&mut request, call.version() >= FIRST_VERSION_WITH_IDS) {
+        Ok(session) => session,
+        Err(error_code) => return call.respond(&FetchResponse { error_code, ..Default::default() }),
+    };
+    let max_bytes = (request.max_bytes.max(0) as usize).min(shared.fetch_max_bytes);
+    let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let found = loop {
+        let watcher = Arc::new(Notify::new());
+        let gathered = gather(&call, &session, max_bytes, &watcher).await;
+        let is_enough = gathered.is_urgent || gathered.bytes >= min_bytes || session.wanted.is_empty();
+        if is_enough || timeout_at(deadline, watcher.notified()).await.is_err() {
+            break gathered.found;
+        }
+    };
+
+    let mut response = FetchResponse::default();
+    let records = describe(&call, &mut session, found, request.isolation_level == READ_COMMITTED, &mut response);
+    response.session_id = shared.fetch_sessions.check_in(session);
+    Response { records, ..call.respond(&response) }
+}
+
+/// Fills in the response, and gives the records that it leaves room for.
+fn describe(
+    call: &Call,
+    session: &mut Session,
+    found: Vec<Found>,
+    read_committed: bool,
+    response: &mut FetchResponse,
+) -> Vec<ottla_log::Slice> {
+    let (view, mut records) = (call.view(), Vec::new());
+    for (wanted, found) in session.wanted.iter_mut().zip(found) {
+        let index = wanted.partition.partition;
+        let mut fetched = FetchedPartition { partition_index: index, ..Default::default() };
+        let told = std::mem::replace(&mut wanted.told, found.bounds.ok());
+        wanted.was_served = found.slice.is_some();
+        match found.bounds {
+            Ok(bounds)
+                if session.is_incremental
+                    && told == Some(bounds)
+                    && !wanted.was_served
+                    && found.diverging.is_none() =>
+            {
+                continue;
+            }
+            Ok(bounds) => {
+                (fetched.log_start_offset, fetched.last_stable_offset, fetched.high_watermark) =
+                    (bounds.start, bounds.last_stable, bounds.high_watermark);
+                fetched.aborted_transactions = read_committed.then(Vec::new);
+                fetched.diverging_epoch = found.diverging.unwrap_or_default();
+            }
+            Err(code) => {
+                fetched.error_code = code;
+                if let Ok(topic) = view.topic(session.by_id, wanted.topic.0, &wanted.topic.1) {
+                    fetched.current_leader = call.leader_hint(code, topic, index, &mut response.node_endpoints);
+                }
+            }
+        }
+        if let Some(slice) = found.slice {
+            fetched.records = Records::Spliced(slice.length);
+            records.push(slice);
+        }
+        let (topic_id, name) = &*wanted.topic;
+        match response.responses.last_mut().filter(|last| last.topic_id == *topic_id && last.topic == *name) {
+            Some(last) => last.partitions.push(fetched),
+            None => response.responses.push(FetchedTopic {
+                topic: name.clone(),
+                topic_id: *topic_id,
+                partitions: vec![fetched],
+            }),
+        }
+    }
+    records
+}

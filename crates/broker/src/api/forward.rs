@@ -1,0 +1,66 @@
+//! What the requests that change metadata share: their items go to the controller together.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ottla_metadata::schema::{Command, command};
+use ottla_protocol::{ErrorCode, Refusal};
+
+use super::Call;
+use crate::view::View;
+
+/// For requests that state no timeout, or none that a commit could meet.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_ITEMS: usize = 10_000;
+
+pub type Plan = Result<command::Kind, Refusal>;
+
+impl Call {
+    /// The view, but if it lacks one of the topics, after catching up: another broker may have just created it.
+    pub(super) async fn view_knowing(&self, mut names: impl Iterator<Item = &str>) -> Arc<View> {
+        let view = self.view();
+        if names.any(|name| view.image.topic_named(name).is_none()) && self.broker.node.link.is_connected() {
+            // A command of no kind changes nothing, but is answered only at a committed version.
+            self.broker.node.link.execute(vec![Command::default()], CATCH_UP_TIMEOUT).await;
+        }
+        self.view()
+    }
+
+    /// Runs the plans that were not refused already. One result for each, in order.
+    pub(super) async fn forward(
+        &self,
+        plans: Vec<Plan>,
+        validate_only: bool,
+        timeout_ms: i32,
+    ) -> Vec<Result<i64, Refusal>> {
+        if plans.len() > MAX_ITEMS {
+            let refusal = ErrorCode::POLICY_VIOLATION
+                .because(format!("a request can change at most {MAX_ITEMS} things; split it"));
+            return vec![Err(refusal); plans.len()];
+        }
+        let limit = if timeout_ms > 0 { Duration::from_millis(timeout_ms as u64) } else { DEFAULT_TIMEOUT };
+        let commands = plans.iter().flatten().map(|kind| Command { kind: Some(kind.clone()), validate_only }).collect();
+        let mut outcomes = self.broker.node.link.execute(commands, limit).await.into_iter();
+        let unanswered = || Err(ErrorCode::UNKNOWN_SERVER_ERROR.into());
+        plans.into_iter().map(|plan| plan.and_then(|_| outcomes.next().unwrap_or_else(unanswered))).collect()
+    }
+}
+
+/// A plan for each item, but a refusal for those whose key appears more than once.
+pub fn plan_each<'a, Item, Key: Eq + Hash>(
+    items: &'a [Item],
+    key: impl Fn(&'a Item) -> Key,
+    plan: impl Fn(&Item) -> Plan,
+) -> Vec<Plan> {
+    let mut counts = HashMap::new();
+    items.iter().for_each(|item| *counts.entry(key(item)).or_insert(0) += 1);
+    let repeated = || Err(ErrorCode::INVALID_REQUEST.because("it is named more than once in the request"));
+    items.iter().map(|item| if counts[&key(item)] > 1 { repeated() } else { plan(item) }).collect()
+}
+
+pub fn no_such_topic(name: &str) -> Refusal {
+    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(format!("there is no topic {name:?}"))
+}

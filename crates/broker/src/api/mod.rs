@@ -1,0 +1,187 @@
+//! Kafka's APIs, a file for each. This one decodes a request and finds its handler.
+
+mod alter_configs;
+mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod fetch;
+mod find_coordinator;
+mod forward;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::sync::Arc;
+
+use bytes::BytesMut;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use ottla_metadata::{Image, NodeId};
+use ottla_protocol::frame::{self, HeaderError, RequestHeader};
+use ottla_protocol::messages::{CurrentLeader, Endpoint};
+use ottla_protocol::wire::{Reader, Wire};
+use ottla_protocol::{Api, ErrorCode, Request};
+use ottla_server::Config;
+
+use crate::Broker;
+use crate::net::Response;
+use crate::view::{HostedTopic, View};
+
+pub type Pending = BoxFuture<'static, Response>;
+
+pub enum Reply {
+    None,
+    Close,
+    /// The request has taken effect, and the next may be read while this one waits.
+    Pipelined(Pending),
+    /// The request takes effect once all before it are answered, and the next is read after that.
+    InTurn(Pending),
+}
+
+/// What the handlers keep between requests.
+pub struct Shared {
+    fetch_sessions: fetch::Sessions,
+    fetch_max_bytes: usize,
+    producer_ids: init_producer_id::Block,
+}
+
+impl Shared {
+    pub fn new(config: &Config) -> Self {
+        Self {
+            fetch_sessions: fetch::Sessions::new(config.get("max.incremental.fetch.session.cache.slots")),
+            fetch_max_bytes: config.get("fetch.max.bytes"),
+            producer_ids: Default::default(),
+        }
+    }
+}
+
+/// One connection.
+pub struct Client {
+    broker: Arc<Broker>,
+    listener: usize,
+    gaps: produce::Gaps,
+}
+
+/// One request.
+pub struct Call {
+    broker: Arc<Broker>,
+    listener: usize,
+    header: RequestHeader,
+}
+
+impl Client {
+    pub fn new(broker: Arc<Broker>, listener: usize) -> Self {
+        Self { broker, listener, gaps: Default::default() }
+    }
+
+    /// An error closes the connection.
+    pub fn handle(&mut self, frame: BytesMut) -> Result<Reply, HeaderError> {
+        let (header, mut body) = match frame::decode_request(frame) {
+            Err(HeaderError::UnsupportedVersion { api: Api::ApiVersions, correlation_id, .. }) => {
+                return Ok(Reply::Pipelined(std::future::ready(api_versions::too_new(correlation_id)).boxed()));
+            }
+            decoded => decoded?,
+        };
+        let call = Call { broker: self.broker.clone(), listener: self.listener, header };
+        match call.header.api {
+            Api::Produce => Ok(produce::handle(call, body.read()?, &mut self.gaps)),
+            Api::Fetch => Ok(Reply::InTurn(fetch::handle(call, body.read()?).boxed())),
+            Api::AlterConfigs => call.in_turn(body, alter_configs::replace),
+            Api::ApiVersions => call.in_turn(body, api_versions::handle),
+            Api::CreatePartitions => call.in_turn(body, create_partitions::handle),
+            Api::CreateTopics => call.in_turn(body, create_topics::handle),
+            Api::DeleteTopics => call.in_turn(body, delete_topics::handle),
+            Api::DescribeCluster => call.in_turn(body, describe_cluster::handle),
+            Api::DescribeConfigs => call.in_turn(body, describe_configs::handle),
+            Api::DescribeLogDirs => call.in_turn(body, describe_log_dirs::handle),
+            Api::DescribeQuorum => call.in_turn(body, describe_quorum::handle),
+            Api::DescribeTopicPartitions => call.in_turn(body, describe_topic_partitions::handle),
+            Api::FindCoordinator => call.in_turn(body, find_coordinator::handle),
+            Api::IncrementalAlterConfigs => call.in_turn(body, alter_configs::edit),
+            Api::InitProducerId => call.in_turn(body, init_producer_id::handle),
+            Api::ListOffsets => call.in_turn(body, list_offsets::handle),
+            Api::Metadata => call.in_turn(body, metadata::handle),
+            Api::OffsetForLeaderEpoch => call.in_turn(body, offset_for_leader_epoch::handle),
+        }
+    }
+}
+
+impl Call {
+    fn in_turn<R: Request, Work>(
+        self,
+        mut body: Reader,
+        handle: impl FnOnce(Call, R) -> Work,
+    ) -> Result<Reply, HeaderError>
+    where
+        Work: Future<Output = R::Response> + Send + 'static,
+    {
+        let RequestHeader { api, version, correlation_id, .. } = self.header;
+        let work = handle(self, body.read()?);
+        Ok(Reply::InTurn(
+            work.map(move |response| frame::encode_response(api, version, correlation_id, &response).into()).boxed(),
+        ))
+    }
+
+    fn respond(&self, response: &impl Wire) -> Response {
+        frame::encode_response(self.header.api, self.header.version, self.header.correlation_id, response).into()
+    }
+
+    fn version(&self) -> i16 {
+        self.header.version
+    }
+
+    fn view(&self) -> Arc<View> {
+        self.broker.view.load_full()
+    }
+
+    fn config(&self) -> &Config {
+        &self.broker.node.config
+    }
+
+    /// A broker's address on the listener that this client came in on.
+    fn endpoint(&self, image: &Image, id: NodeId) -> Option<Endpoint> {
+        let (broker, name) = (image.brokers.get(&id)?, &self.config().listeners[self.listener].name);
+        let listener = broker.listeners.iter().find(|listener| listener.name == *name)?;
+        Some(Endpoint { node_id: id, host: listener.host.clone(), port: listener.port, rack: broker.rack.clone() })
+    }
+
+    /// For a client that asked the wrong broker: who leads, with its address added to `endpoints` (KIP-951).
+    fn leader_hint(
+        &self,
+        error: ErrorCode,
+        topic: &HostedTopic,
+        index: i32,
+        endpoints: &mut Vec<Endpoint>,
+    ) -> CurrentLeader {
+        let is_misdirected = matches!(error, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH);
+        let partition = topic
+            .metadata
+            .partition(index)
+            .filter(|partition| is_misdirected && partition.leader != self.broker.node.id);
+        let hint =
+            partition.and_then(|partition| Some((partition, self.endpoint(&self.view().image, partition.leader)?)));
+        hint.map_or_else(CurrentLeader::default, |(partition, endpoint)| {
+            if !endpoints.contains(&endpoint) {
+                endpoints.push(endpoint);
+            }
+            CurrentLeader { leader_id: partition.leader, leader_epoch: partition.leader_epoch }
+        })
+    }
+}
+
+/// An `authorized_operations` field. There is no authorizer, so all that apply to the resource are allowed.
+fn authorized_operations(requested: bool, applicable: i32) -> i32 {
+    if requested { applicable } else { ottla_protocol::messages::OPERATIONS_NOT_REQUESTED }
+}
+
+/// One bit for each of Kafka's operation codes.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;

@@ -1,0 +1,190 @@
+//! Produce, v3 to v13.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use futures_util::FutureExt;
+use ottla_metadata::{PartitionKey, is_internal_topic};
+use ottla_protocol::messages::{ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic};
+use ottla_protocol::records::{self, BatchHeader, Codec, NO_PRODUCER};
+use ottla_protocol::{ErrorCode, Refusal};
+use ottla_server::clock;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Call, Reply};
+use crate::partition::{Acks, Appended};
+use crate::view::HostedTopic;
+
+const FIRST_VERSION_WITH_ZSTD: i16 = 7;
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+/// Inflating more than this takes long enough to hold up other connections.
+const INLINE_COMPRESSED_BYTES: usize = 256 << 10;
+const MAX_GAPS: usize = 4096;
+
+/// The batches that a connection had refused for a passing reason, by producer, epoch and partition.
+///
+/// A log takes any first sequence number from a producer that it does not know. If batch 0 is refused because
+/// the partition is not ready and batch 1 is already on the wire, only the connection knows that 1 must wait.
+#[derive(Default)]
+pub struct Gaps(HashMap<(i64, i16, String, i32), i32>);
+
+impl Gaps {
+    fn guard(
+        &mut self,
+        topic: &dyn Fn() -> String,
+        index: i32,
+        header: Option<BatchHeader>,
+        append: impl FnOnce(bool) -> Written,
+    ) -> Written {
+        let Some(header) = header.filter(|header| header.producer_id != NO_PRODUCER) else { return append(false) };
+        let key = || (header.producer_id, header.producer_epoch, topic(), index);
+        let refused = if self.0.is_empty() { None } else { self.0.remove(&key()) };
+        let written = append(refused.is_some_and(|sequence| sequence < header.base_sequence));
+        if written.as_ref().is_err_and(|refusal| refusal.code.is_retriable()) {
+            if self.0.len() >= MAX_GAPS {
+                self.0.clear();
+            }
+            self.0.insert(key(), refused.unwrap_or(i32::MAX).min(header.base_sequence));
+        }
+        written
+    }
+}
+
+type Written = Result<Appended, Refusal>;
+
+pub fn handle(call: Call, request: ProduceRequest, gaps: &mut Gaps) -> Reply {
+    let view = call.broker.view.load();
+    let by_id = call.version() >= FIRST_VERSION_WITH_IDS;
+    let (mut response, mut waiting, mut has_failed) = (ProduceResponse::default(), Vec::new(), false);
+    for data in request.topic_data {
+        let topic = view.topic(by_id, data.topic_id, &data.name);
+        let label = || if by_id { data.topic_id.to_string() } else { data.name.clone() };
+        let mut partition_responses = Vec::with_capacity(data.partition_data.len());
+        for partition in data.partition_data {
+            let (index, batch) = (partition.index, partition.records.into_bytes());
+            let header = BatchHeader::parse(&batch).ok();
+            let written = gaps.guard(&label, index, header, |follows_a_gap| {
+                append(&call, topic?, index, batch, request.acks, follows_a_gap)
+            });
+            has_failed |= written.is_err();
+            partition_responses.push(match (written, topic) {
+                (Ok(appended), Ok(topic)) => {
+                    let produced = success(index, &appended, topic);
+                    if appended.is_pending() {
+                        waiting.push((
+                            response.responses.len(),
+                            partition_responses.len(),
+                            PartitionKey { topic_id: topic.metadata.id, index },
+                            appended,
+                        ));
+                    }
+                    produced
+                }
+                (Err(refusal), topic) => failure(&call, index, refusal, topic.ok().map(AsRef::as_ref), &mut response),
+                (Ok(_), Err(_)) => unreachable!("nothing is appended to an unknown topic"),
+            });
+        }
+        response.responses.push(ProducedTopic { name: data.name, topic_id: data.topic_id, partition_responses });
+    }
+    if request.acks == 0 {
+        // Closing is the only way to make such a client look at the metadata again.
+        return if has_failed { Reply::Close } else { Reply::None };
+    }
+
+    let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let finish = async move {
+        for (topic_at, partition_at, key, mut appended) in waiting {
+            if let Err(code) =
+                timeout_at(deadline, appended.acknowledged()).await.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT))
+            {
+                let failed = failure(
+                    &call,
+                    key.index,
+                    code.into(),
+                    call.view().topics.get(&key.topic_id).map(AsRef::as_ref),
+                    &mut response,
+                );
+                response.responses[topic_at].partition_responses[partition_at] = failed;
+            }
+        }
+        call.respond(&response)
+    };
+    Reply::Pipelined(finish.boxed())
+}
+
+fn append(
+    call: &Call,
+    topic: &HostedTopic,
+    index: i32,
+    mut batch: BytesMut,
+    acks: i16,
+    follows_a_gap: bool,
+) -> Written {
+    let acks = match acks {
+        0 => Acks::None,
+        1 => Acks::Leader,
+        -1 => Acks::All,
+        other => return Err(ErrorCode::INVALID_REQUIRED_ACKS.because(format!("acks is 0, 1 or -1 (all), not {other}"))),
+    };
+    if is_internal_topic(&topic.metadata.name) {
+        return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because("only the brokers write to an internal topic"));
+    }
+    let partition = topic.replica(index)?;
+    let codec = BatchHeader::parse(&batch).and_then(|header| header.codec()).unwrap_or_default();
+    if codec == Codec::Zstd && call.version() < FIRST_VERSION_WITH_ZSTD {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.because("zstd needs Produce v7 or later"));
+    }
+    let rules = topic.settings.rules(clock::unix_ms());
+    let is_slow = batch.len() > INLINE_COMPRESSED_BYTES
+        && (codec != Codec::None || rules.codec.is_some_and(|wanted| wanted != codec));
+    let header = if is_slow {
+        tokio::task::block_in_place(|| records::admit(&mut batch, &rules))
+    } else {
+        records::admit(&mut batch, &rules)
+    }?;
+    if header.is_transactional() {
+        return Err(ErrorCode::INVALID_TXN_STATE.because("transactions are not served"));
+    }
+    partition.append(batch, &header, acks, follows_a_gap)
+}
+
+fn success(index: i32, appended: &Appended, topic: &HostedTopic) -> ProducedPartition {
+    let log_append_time_ms = if topic.settings.log_append_time { appended.max_timestamp } else { -1 };
+    let (base_offset, log_start_offset) = (appended.base_offset, appended.log_start_offset);
+    ProducedPartition { index, base_offset, log_append_time_ms, log_start_offset, ..Default::default() }
+}
+
+/// Built from the default, whose offsets are -1.
+fn failure(
+    call: &Call,
+    index: i32,
+    refusal: Refusal,
+    topic: Option<&HostedTopic>,
+    response: &mut ProduceResponse,
+) -> ProducedPartition {
+    let current_leader = topic
+        .map(|topic| call.leader_hint(refusal.code, topic, index, &mut response.node_endpoints))
+        .unwrap_or_default();
+    ProducedPartition {
+        index,
+        error_code: refusal.code,
+        error_message: Some(refusal.message),
+        current_leader,
+        ..Default::default()
+    }
+}
+
+#[test]
+fn a_batch_does_not_overtake_one_that_was_refused() {
+    let mut gaps = Gaps::default();
+    let mut follows_a_gap = |base_sequence| {
+        let (header, mut told) = (BatchHeader { producer_id: 1, base_sequence, ..Default::default() }, false);
+        drop(gaps.guard(&String::new, 0, Some(header), |follows_a_gap| {
+            told = follows_a_gap;
+            Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into())
+        }));
+        told
+    };
+    assert_eq!([0, 5, 9, 0].map(&mut follows_a_gap), [false, true, true, false]);
+}

@@ -1,0 +1,98 @@
+//! Internal: the broker. It stores partitions, replicates them, and speaks Kafka's protocol to clients.
+//!
+//! It never imports the controller, and learns of the cluster only from committed metadata.
+
+mod api;
+mod link;
+mod net;
+mod node;
+mod partition;
+mod peers;
+mod reconcile;
+mod storage;
+mod upkeep;
+mod view;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use ottla_rpc::MAX_MESSAGE_BYTES;
+use ottla_rpc::replication::replication_server::ReplicationServer;
+use ottla_server::{Config, DataFolder, Fatal};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tonic::service::RoutesBuilder;
+
+use crate::node::Node;
+use crate::view::View;
+
+pub struct Broker {
+    node: Arc<Node>,
+    view: ArcSwap<View>,
+    /// Held while metadata is acted on. `None` once the broker is stopping.
+    reconciler: Mutex<Option<reconcile::Reconciler>>,
+    /// True from the moment that the broker was first unfenced.
+    serving: watch::Sender<bool>,
+    /// The broker epoch of the last run, if that stopped cleanly.
+    clean_epoch: Option<i64>,
+    shared: api::Shared,
+}
+
+impl Broker {
+    /// Recovers the logs. Records are handled on `data`, and heartbeats on the runtime that calls [`run`](Self::run).
+    pub fn open(
+        config: Arc<Config>,
+        folder: Arc<DataFolder>,
+        data: Handle,
+        routes: &mut RoutesBuilder,
+    ) -> Result<Arc<Self>, Fatal> {
+        let recovered = storage::recover(&folder)?;
+        let broker = Arc::new(Self {
+            shared: api::Shared::new(&config),
+            node: Arc::new(Node::new(config, folder, data)),
+            view: ArcSwap::default(),
+            reconciler: Mutex::new(Some(reconcile::Reconciler::new(recovered.replicas))),
+            serving: watch::Sender::new(false),
+            clean_epoch: recovered.clean_epoch,
+        });
+        routes.add_service(
+            ReplicationServer::new(peers::Receiver(broker.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        );
+        Ok(broker)
+    }
+
+    /// Serves `listeners`, which are in the order of the configuration. Returns only if the broker cannot go on.
+    pub async fn run(self: Arc<Self>, listeners: Vec<std::net::TcpListener>) -> Fatal {
+        let node = &self.node;
+        node.data.spawn(net::serve(self.clone(), listeners));
+        node.data.spawn(upkeep::tend_active(node.clone()));
+        node.data.spawn(upkeep::expire(self.clone()));
+        tokio::select! {
+            fatal = node.link.run(self.clean_epoch) => fatal,
+            fatal = reconcile::follow_metadata(self.clone()) => fatal,
+        }
+    }
+
+    /// Waits until clients are served.
+    pub async fn serving(&self) {
+        drop(self.serving.subscribe().wait_for(|serving| *serving).await);
+    }
+
+    /// Whether it is unfenced and in touch with the controller.
+    pub fn is_ready(&self) -> bool {
+        self.node.link.is_connected() && self.view.load().image.live_broker(self.node.id).is_some()
+    }
+
+    /// Hands over leadership, syncs every log and marks the stop as clean. `run` must still be running.
+    pub async fn stop(self: Arc<Self>) -> Result<(), Fatal> {
+        self.node.link.hand_over().await;
+        let close = move || {
+            let unclaimed =
+                self.reconciler.lock().take().map(reconcile::Reconciler::into_unclaimed).unwrap_or_default();
+            let partitions: Vec<_> = self.view.load().partitions().cloned().collect();
+            storage::close(&self.node.folder, &partitions, &unclaimed, self.node.link.epoch().or(self.clean_epoch))
+        };
+        tokio::task::spawn_blocking(close).await.expect("a panic ends the process")
+    }
+}

@@ -1,0 +1,131 @@
+//! Finding the leading controller, sending it heartbeats, and following its metadata.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::Stream;
+use ottla_metadata::Image;
+use ottla_rpc::controller::controller_client::ControllerClient;
+use ottla_rpc::controller::{Heartbeat, update};
+use ottla_rpc::{MAX_MESSAGE_BYTES, Traffic};
+use ottla_server::{Fatal, clock};
+use tokio::time::{sleep, timeout};
+
+use super::Link;
+
+/// A controller that leads shows a sign of life four times in this span.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(1);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(30);
+const ROUND_DELAY: Duration = Duration::from_millis(20);
+const SLOW_ROUND_DELAY: Duration = Duration::from_millis(200);
+const COMPLAIN_AFTER_MS: u64 = 5000;
+const COMPLAINT_INTERVAL_MS: u64 = 30_000;
+
+enum Ending {
+    Lost(String),
+    Fatal(Fatal),
+}
+
+impl From<tonic::Status> for Ending {
+    fn from(status: tonic::Status) -> Self {
+        Self::Lost(status.message().to_owned())
+    }
+}
+
+impl From<tokio::time::error::Elapsed> for Ending {
+    fn from(_: tokio::time::error::Elapsed) -> Self {
+        Self::Lost("no answer".into())
+    }
+}
+
+impl Link {
+    pub(super) async fn keep_sessions(&self) -> Fatal {
+        let (mut alone_since, mut complain_at) = (clock::uptime_ms(), 0);
+        loop {
+            let mut faults = Vec::new();
+            for voter in &self.config.voters {
+                let Err(ending) = self.keep_session(&voter.address.to_string()).await;
+                match ending {
+                    Ending::Fatal(fatal) => return fatal,
+                    Ending::Lost(fault) => faults.push(format!("{} ({fault})", voter.address)),
+                }
+                if self.controller.send_replace(None).is_some() {
+                    alone_since = clock::uptime_ms();
+                }
+            }
+            let now = clock::uptime_ms();
+            let is_long = now > alone_since + COMPLAIN_AFTER_MS;
+            if is_long && now >= complain_at {
+                tracing::warn!("no controller leads; a majority of the voters must run. Tried {}", faults.join(", "));
+                complain_at = now + COMPLAINT_INTERVAL_MS;
+            }
+            sleep(if is_long { SLOW_ROUND_DELAY } else { ROUND_DELAY }).await;
+        }
+    }
+
+    async fn keep_session(&self, address: &str) -> Result<std::convert::Infallible, Ending> {
+        let mut client = ControllerClient::new(ottla_rpc::connect(address, Traffic::Control).await?)
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let mut updates = timeout(SILENCE_TIMEOUT, client.session(self.heartbeats())).await??.into_inner();
+        let (mut image, mut patience) = (Image::default(), SNAPSHOT_TIMEOUT);
+        loop {
+            let update =
+                timeout(patience, updates.message()).await??.ok_or(Ending::Lost("it no longer leads".into()))?;
+            match update.kind {
+                None => continue,
+                Some(update::Kind::Snapshot(snapshot)) => image = Image::from_snapshot(&snapshot),
+                Some(update::Kind::Change(change)) if image.apply_change(&change) => {}
+                Some(update::Kind::Change(_)) => return Err(Ending::Lost("it skipped a change".into())),
+            }
+            self.receive(&image)?;
+            if std::mem::replace(&mut patience, SILENCE_TIMEOUT) == SNAPSHOT_TIMEOUT {
+                self.controller.send_replace(Some(client.clone()));
+            }
+        }
+    }
+
+    fn receive(&self, image: &Image) -> Result<(), Ending> {
+        self.folder.belong_to(image.cluster_id()).map_err(Ending::Fatal)?;
+        if image.version < self.received.borrow().version {
+            return Err(Ending::Lost("its metadata is older than this broker's".into()));
+        }
+        let id = self.config.node_id;
+        if self.is_registered_in(image) {
+            self.epoch.get_or_init(|| image.brokers[&id].epoch);
+        } else if self.epoch().is_some() {
+            return Err(Ending::Fatal(Fatal(format!(
+                "another process has registered as node {id}; give each node its own --node-id"
+            ))));
+        }
+        self.received.send_replace(Arc::new(image.clone()));
+        Ok(())
+    }
+
+    /// One at each interval, and one at once whenever there is news. None before the broker has acted on its registration.
+    fn heartbeats(&self) -> impl Stream<Item = Heartbeat> + use<> {
+        let (id, interval) =
+            (self.config.node_id, Duration::from_millis(self.config.get("broker.heartbeat.interval.ms")));
+        let mut status = self.status();
+        status.mark_changed();
+        futures_util::stream::unfold((status, HashMap::new()), move |(mut status, reported)| async move {
+            drop(timeout(interval, status.changed()).await);
+            let now = status.wait_for(|status| status.image.brokers.contains_key(&id)).await.ok()?;
+            let heartbeat = Heartbeat {
+                broker: Some(ottla_metadata::schema::BrokerEpoch { id, epoch: now.image.brokers[&id].epoch }),
+                cluster_id: now.image.cluster.id.clone(),
+                version: now.image.version,
+                stopping: now.stopping,
+                reports: now
+                    .reports
+                    .iter()
+                    .filter(|(key, report)| reported.get(*key) != Some(*report))
+                    .map(|(_, report)| report.clone())
+                    .collect(),
+            };
+            let reported = now.reports.clone();
+            drop(now);
+            Some((heartbeat, (status, reported)))
+        })
+    }
+}

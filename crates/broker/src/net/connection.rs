@@ -1,0 +1,81 @@
+//! One client. Its requests take effect in order and are answered in order, but a produce that waits for
+//! followers does not stop the next from being read and appended.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+
+use super::frames::{Frames, Limits};
+use super::output::Output;
+use crate::Broker;
+use crate::api::{Client, Pending, Reply};
+
+/// With this many responses owed, the connection is not read.
+const MAX_PENDING_RESPONSES: usize = 128;
+/// A broker that is still starting keeps a client this long, then lets it try another.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+
+pub async fn serve(broker: Arc<Broker>, mut socket: TcpStream, peer: SocketAddr, listener: usize, limits: Arc<Limits>) {
+    if socket.set_nodelay(true).is_err() || timeout(START_PATIENCE, broker.serving()).await.is_err() {
+        return;
+    }
+    let (reader, writer) = socket.split();
+    let (owed, owing) = mpsc::channel(MAX_PENDING_RESPONSES);
+    let reading = async {
+        // What was asked before the end or a fault is still answered.
+        match read_requests(Frames::new(reader, &limits), Client::new(broker, listener), owed).await {
+            Err(error) if error.kind() == io::ErrorKind::Other => {
+                tracing::warn!("closing the connection from {peer}: {error}")
+            }
+            _ => {}
+        }
+        Ok(())
+    };
+    drop(tokio::try_join!(biased; reading, write_responses(Output::new(writer.as_ref(), limits.idle_timeout), owing)));
+}
+
+async fn read_requests(mut frames: Frames<'_>, mut client: Client, owed: mpsc::Sender<Pending>) -> io::Result<()> {
+    while let Some((frame, charge)) = frames.next().await? {
+        let reply = client.handle(frame).map_err(io::Error::other)?;
+        drop(charge);
+        let (pending, done) = match reply {
+            Reply::None => continue,
+            Reply::Close => break,
+            Reply::Pipelined(pending) => (pending, None),
+            Reply::InTurn(work) => {
+                let (running, done) = oneshot::channel::<()>();
+                (work.inspect(|_| drop(running)).boxed(), Some(done))
+            }
+        };
+        owed.send(pending).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        if let Some(done) = done {
+            _ = done.await;
+        }
+    }
+    Ok(())
+}
+
+async fn write_responses(mut output: Output<'_>, mut owing: mpsc::Receiver<Pending>) -> io::Result<()> {
+    loop {
+        let Some(pending) = flushing_before_a_wait(&mut output, owing.recv()).await? else {
+            return output.flush().await;
+        };
+        let response = flushing_before_a_wait(&mut output, pending).await?;
+        output.write(response).await?;
+    }
+}
+
+async fn flushing_before_a_wait<T>(output: &mut Output<'_>, work: impl Future<Output = T>) -> io::Result<T> {
+    let mut work = std::pin::pin!(work);
+    if let Some(result) = work.as_mut().now_or_never() {
+        return Ok(result);
+    }
+    output.flush().await?;
+    Ok(work.await)
+}

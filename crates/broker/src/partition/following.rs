@@ -1,0 +1,118 @@
+//! A follower takes what its leader pushes.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use ottla_log::{EpochStart, Epochs, LogError};
+use ottla_metadata::{NodeId, PartitionKey};
+use ottla_replication::{Cut, acknowledgeable, cut_for};
+use ottla_rpc::replication::{Item, Reply, reply};
+use ottla_server::clock;
+
+use super::{Partition, Role, State};
+use crate::peers::Replier;
+use crate::storage;
+
+#[derive(Default)]
+pub(super) struct Following {
+    /// Set once the log is known to be a prefix of this epoch's leader's. Before that, nothing is appended.
+    matched: Option<Arc<Replier>>,
+    acknowledged: i64,
+}
+
+impl Following {
+    pub fn acknowledge(&mut self, key: PartitionKey, leader_epoch: i32, offset: i64) {
+        if let Some(replier) = self.matched.as_ref().filter(|_| offset > self.acknowledged) {
+            self.acknowledged = offset;
+            replier
+                .send(Reply { acknowledged_offset: offset, ..reply_to(key, leader_epoch, reply::Kind::Acknowledged) });
+        }
+    }
+}
+
+fn reply_to(key: PartitionKey, leader_epoch: i32, kind: reply::Kind) -> Reply {
+    Reply { topic_id: key.topic_id.to_bytes(), index: key.index, leader_epoch, kind: kind.into(), ..Reply::default() }
+}
+
+impl Partition {
+    /// Acts only for the leader and epoch in this broker's own metadata, since a deposed leader can push too.
+    /// False if the item is from an epoch that the metadata has yet to bring.
+    pub fn follow(self: &Arc<Self>, leader: NodeId, item: &Item, replier: &Arc<Replier>) -> bool {
+        let state = &mut *self.state.lock();
+        match (item.leader_epoch.cmp(&state.metadata.leader_epoch), &state.role) {
+            (Ordering::Greater, _) => return false,
+            (Ordering::Equal, Role::Following(_)) if leader == state.metadata.leader => {}
+            _ => return true,
+        }
+        let taken = if item.epochs.is_empty() {
+            self.take_records(state, item)
+        } else {
+            self.match_leader(state, item, replier)
+        };
+        if let Err(error) = taken {
+            // A stream that broke leaves gaps, which is no fault of the disk.
+            if !matches!(error, LogError::Unfit(_)) {
+                self.fault(state, error);
+            }
+            replier.send(reply_to(self.key, item.leader_epoch, reply::Kind::Rejected));
+        } else {
+            state.log.commit(item.high_watermark);
+            self.move_start(state, item.log_start_offset);
+        }
+        self.advance(state);
+        true
+    }
+
+    fn take_records(&self, state: &mut State, item: &Item) -> Result<(), LogError> {
+        if state.damage.is_some() || !matches!(state.role, Role::Following(Following { matched: Some(_), .. })) {
+            return Err(LogError::Unfit("the log has not been matched".into()));
+        }
+        state.log.append_as_follower(&item.records, item.leader_epoch, state.roll(), clock::unix_ms())
+    }
+
+    fn match_leader(&self, state: &mut State, probe: &Item, replier: &Arc<Replier>) -> Result<(), LogError> {
+        if state.damage.is_some() {
+            self.discard_damaged(state)?;
+        }
+        let epochs = Epochs(
+            probe
+                .epochs
+                .iter()
+                .map(|entry| EpochStart { epoch: entry.epoch, start_offset: entry.start_offset })
+                .collect(),
+        );
+        let (log, end_before) = (&mut state.log, state.own_offset);
+        match cut_for(log, &epochs, probe.log_start_offset) {
+            Cut::Nothing => {}
+            Cut::From(offset) => tokio::task::block_in_place(|| log.truncate(offset))?,
+            Cut::RestartAt(offset) => tokio::task::block_in_place(|| log.restart_at(offset))?,
+        }
+        if log.end_offset() < end_before {
+            tracing::info!(
+                "cut {} from offset {end_before} back to {}, to match its leader",
+                log.path().display(),
+                log.end_offset()
+            );
+        }
+        state.own_offset = acknowledgeable(log, state.settings.flush_messages);
+        state.role = Role::Following(Following { matched: Some(replier.clone()), acknowledged: state.own_offset });
+        let matched = reply_to(self.key, probe.leader_epoch, reply::Kind::Matched);
+        replier.send(Reply { acknowledged_offset: state.own_offset, end_offset: log.end_offset(), ..matched });
+        Ok(())
+    }
+
+    /// Begins an empty log, but only once the controller no longer counts on this replica.
+    fn discard_damaged(&self, state: &mut State) -> Result<(), LogError> {
+        if state.metadata.isr.contains(&self.node.id) || state.metadata.eligible.contains(&self.node.id) {
+            return Err(LogError::Unfit("the damage has not been reported yet".into()));
+        }
+        let path = state.log.path().to_owned();
+        tokio::task::block_in_place(|| {
+            state.log.close();
+            storage::set_aside(&self.node.folder, &path, "it is damaged and will be refilled")
+                .unwrap_or_else(|fatal| fatal.exit());
+        });
+        (state.log, state.damage, state.own_offset) = (storage::new_log(path, self.key.topic_id), None, 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,226 @@
+//! One replica: its log and its role, behind one lock. The files beside this one handle its events.
+
+mod following;
+mod pushing;
+mod reading;
+mod syncing;
+mod writing;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use ottla_log::{Log, LogError, Roll};
+use ottla_metadata::schema::{self, LogReport, ReportDamage, command};
+use ottla_metadata::settings::TopicSettings;
+use ottla_metadata::{NO_LEADER, PartitionKey};
+use ottla_protocol::{ErrorCode, Refusal};
+use ottla_replication::{Leader, acknowledgeable};
+use ottla_server::{Fatal, clock};
+use parking_lot::Mutex;
+pub use reading::{Bounds, Position};
+use tokio::sync::Notify;
+pub use writing::{Acks, Appended};
+
+use self::following::Following;
+use self::pushing::Leading;
+use crate::node::Node;
+use crate::storage::{self, LogEnd, Stored};
+
+pub struct Partition {
+    pub key: PartitionKey,
+    node: Arc<Node>,
+    state: Mutex<State>,
+    /// Held across a sync, which runs without `state`. Taken before `state`.
+    sync_turn: Mutex<()>,
+}
+
+struct State {
+    log: Log,
+    /// Once set, the replica serves nothing until another has refilled it.
+    damage: Option<String>,
+    settings: Arc<TopicSettings>,
+    metadata: Arc<schema::Partition>,
+    role: Role,
+    /// What this replica vouches for: its end, or less while `flush.messages` waits for a sync.
+    own_offset: i64,
+    /// Fetches that wait for the high watermark to move.
+    watchers: Vec<Weak<Notify>>,
+    schedule: syncing::Schedule,
+}
+
+enum Role {
+    /// There is no leader, or this replica is too damaged to be it.
+    Idle,
+    Leading(Box<Leading>),
+    Following(Following),
+    /// The topic is deleted or the broker is stopping.
+    Closed,
+}
+
+impl Partition {
+    pub fn new(
+        node: Arc<Node>,
+        key: PartitionKey,
+        Stored { log, damage }: Stored,
+        settings: Arc<TopicSettings>,
+    ) -> Arc<Self> {
+        let metadata = Arc::new(schema::Partition { leader: NO_LEADER, leader_epoch: -1, ..Default::default() });
+        let state = State {
+            log,
+            damage,
+            settings,
+            metadata,
+            role: Role::Idle,
+            own_offset: 0,
+            watchers: Vec::new(),
+            schedule: Default::default(),
+        };
+        Arc::new(Self { key, node, state: Mutex::new(state), sync_turn: Mutex::new(()) })
+    }
+
+    /// Takes up the role that committed metadata gives. Without a leader, says how far this replica reaches.
+    pub fn assume(
+        self: &Arc<Self>,
+        metadata: &Arc<schema::Partition>,
+        min_isr: usize,
+        settings: &Arc<TopicSettings>,
+    ) -> Option<LogReport> {
+        let (state, now) = (&mut *self.state.lock(), clock::uptime_ms());
+        let is_new_epoch =
+            std::mem::replace(&mut state.metadata, metadata.clone()).leader_epoch != metadata.leader_epoch;
+        state.settings = settings.clone();
+        if is_new_epoch {
+            let role = match (metadata.leader, &state.damage) {
+                (NO_LEADER, _) => Role::Idle,
+                (leader, _) if leader != self.node.id => Role::Following(Following::default()),
+                (_, None) => Role::Leading(Leading::new(Leader::new(metadata, min_isr, state.log.end_offset(), now))),
+                (_, Some(damage)) => {
+                    tracing::error!(
+                        "{damage}, and no other replica can lead; restore the folder, or move it away to go on without its records"
+                    );
+                    Role::Idle
+                }
+            };
+            self.change_role(state, role);
+        }
+        if let Role::Leading(leading) = &mut state.role {
+            leading.leader.update(metadata, min_isr, now);
+            self.enlist_followers(leading, &state.log);
+            self.review_isr(leading, &state.log, now);
+        }
+        self.advance(state);
+        (metadata.leader == NO_LEADER).then(|| {
+            let (last_batch_epoch, end_offset) =
+                if state.damage.is_some() { (-1, 0) } else { (state.log.epochs().last(), state.log.end_offset()) };
+            LogReport {
+                topic_id: self.key.topic_id.to_bytes(),
+                index: self.key.index,
+                leader_epoch: metadata.leader_epoch,
+                last_batch_epoch,
+                end_offset,
+            }
+        })
+    }
+
+    /// Dropping a leader's state fails its waiting writes, so none is acknowledged under another epoch.
+    fn change_role(&self, state: &mut State, role: Role) {
+        if let Role::Leading(leading) = std::mem::replace(&mut state.role, role) {
+            leading.dismiss_followers(self.key);
+        }
+        state.wake_watchers();
+    }
+
+    /// Passes on whatever the log's growth, a sync or an acknowledgement has made possible.
+    fn advance(self: &Arc<Self>, state: &mut State) {
+        let State { log, role, own_offset, settings, .. } = state;
+        *own_offset = acknowledgeable(log, settings.flush_messages).max(*own_offset).min(log.end_offset());
+        match role {
+            Role::Leading(leading) => {
+                let moved = leading.leader.committable(*own_offset).is_some_and(|offset| log.commit(offset));
+                leading.waiting.answer(*own_offset, log.high_watermark(), leading.leader.has_enough_replicas());
+                if moved {
+                    state.wake_watchers();
+                }
+            }
+            Role::Following(following) => following.acknowledge(self.key, state.metadata.leader_epoch, *own_offset),
+            Role::Idle => {}
+            Role::Closed => return,
+        }
+        self.schedule_upkeep(state);
+    }
+
+    /// The error for a client. A sync that failed ends the process, and damage takes the replica out of service.
+    fn fault(self: &Arc<Self>, state: &mut State, error: LogError) -> Refusal {
+        let message = error.to_string();
+        if state.schedule.may_complain(clock::uptime_ms()) {
+            tracing::error!("{}: {message}", state.log.path().display());
+        }
+        match error {
+            LogError::NotDurable { .. } => {
+                Fatal(format!("{message}; check the disk, then start the node again")).exit()
+            }
+            // The only copy goes on serving what it can.
+            LogError::Damaged { .. }
+                if state.damage.is_none() && state.metadata.isr.iter().any(|id| *id != self.node.id) =>
+            {
+                state.damage = Some(message.clone());
+                if let Role::Leading(_) = state.role {
+                    self.change_role(state, Role::Idle);
+                }
+                let (node, key) = (self.node.clone(), self.key);
+                let report =
+                    ReportDamage { broker: node.link.identity(), topic_id: key.topic_id.to_bytes(), index: key.index };
+                self.node
+                    .data
+                    .spawn(async move { node.link.execute_eventually(command::Kind::ReportDamage(report)).await });
+            }
+            _ => {}
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR.because(message)
+    }
+
+    /// For a read that ran without the lock in `leader_epoch`. If that has ended, the log may have been cut under it.
+    pub fn read_failed(self: &Arc<Self>, leader_epoch: i32, offset: i64, error: LogError) -> ErrorCode {
+        let state = &mut *self.state.lock();
+        match state.role {
+            Role::Leading(_) if offset < state.log.start_offset() => ErrorCode::OFFSET_OUT_OF_RANGE,
+            Role::Leading(_) if state.metadata.leader_epoch == leader_epoch => self.fault(state, error).code,
+            _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.state.lock().log.size()
+    }
+
+    /// Stops using the log for good. Gives its folder, if it has one.
+    pub fn abandon(&self) -> Option<PathBuf> {
+        let state = &mut *self.state.lock();
+        self.change_role(state, Role::Closed);
+        state.log.close();
+        (state.log.has_files() || state.damage.is_some()).then(|| state.log.path().to_owned())
+    }
+
+    /// Takes no more appends, and syncs what it has. A damaged log is left out, so that the next start is unclean.
+    pub fn close(&self) -> Result<Option<LogEnd>, LogError> {
+        let (_turn, state) = (self.sync_turn.lock(), &mut *self.state.lock());
+        self.change_role(state, Role::Closed);
+        state.log.sync()?;
+        Ok(storage::log_end(&state.log).filter(|_| state.damage.is_none()))
+    }
+}
+
+impl State {
+    fn roll(&self) -> Roll {
+        Roll { bytes: self.settings.segment_bytes, age_ms: self.settings.segment_ms }
+    }
+
+    fn wake_watchers(&mut self) {
+        self.watchers.drain(..).filter_map(|watcher| watcher.upgrade()).for_each(|watcher| watcher.notify_one());
+    }
+
+    /// The error for a client that took this replica for the leader.
+    fn not_leading(&self) -> ErrorCode {
+        if self.damage.is_some() { ErrorCode::KAFKA_STORAGE_ERROR } else { ErrorCode::NOT_LEADER_OR_FOLLOWER }
+    }
+}

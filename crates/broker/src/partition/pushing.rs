@@ -1,0 +1,210 @@
+//! A leader feeds its followers and hears from them.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ottla_log::{Log, Lookup, Seek};
+use ottla_metadata::schema::{BrokerEpoch, IsrProposal};
+use ottla_metadata::{NodeId, PartitionKey};
+use ottla_replication::{Leader, Progress};
+use ottla_rpc::replication::{EpochStart, Item, Reply, reply};
+use ottla_server::clock;
+
+use super::writing::Waiting;
+use super::{Partition, Role, State};
+use crate::peers::Peer;
+
+const CATCH_UP_CHUNK_BYTES: usize = 1 << 20;
+/// A follower that could not take records is probed again after this long.
+const PROBE_DELAY_MS: u64 = 200;
+
+pub(super) struct Leading {
+    pub leader: Leader,
+    pub waiting: Waiting,
+    peers: Vec<Arc<Peer>>,
+    /// The start and high watermark that live followers were last sent.
+    announced: (i64, i64),
+    probe_at: Vec<(NodeId, u64)>,
+}
+
+impl Leading {
+    pub fn new(leader: Leader) -> Box<Self> {
+        Box::new(Self {
+            leader,
+            waiting: Waiting::default(),
+            peers: Vec::new(),
+            announced: (0, 0),
+            probe_at: Vec::new(),
+        })
+    }
+
+    pub fn dismiss_followers(&self, key: PartitionKey) {
+        self.peers.iter().for_each(|peer| peer.dismiss(key));
+    }
+
+    fn probe_later(&mut self, follower: NodeId) {
+        if self.leader.progress(follower) != Some(Progress::Unmatched) {
+            self.leader.set_progress(follower, Progress::Unmatched);
+            self.probe_at.push((follower, clock::uptime_ms() + PROBE_DELAY_MS));
+        }
+    }
+}
+
+impl Partition {
+    fn item(&self, leading: &Leading, log: &Log, records: Bytes) -> Item {
+        Item {
+            topic_id: self.key.topic_id.to_bytes(),
+            index: self.key.index,
+            leader_epoch: leading.leader.epoch(),
+            log_start_offset: log.start_offset(),
+            high_watermark: log.high_watermark(),
+            epochs: Vec::new(),
+            records,
+        }
+    }
+
+    pub(super) fn enlist_followers(self: &Arc<Self>, leading: &mut Leading, log: &Log) {
+        let is_new = |id: &NodeId| leading.peers.iter().all(|peer| peer.id != *id);
+        for id in leading.leader.followers().map(|(id, _)| id).filter(is_new).collect::<Vec<_>>() {
+            let peer = self.node.peers.get(&self.node, id);
+            peer.enlist(self.clone());
+            self.send_probe(leading, log, &peer);
+            leading.peers.push(peer);
+        }
+    }
+
+    fn send_probe(&self, leading: &mut Leading, log: &Log, peer: &Peer) {
+        leading.leader.set_progress(peer.id, Progress::Unmatched);
+        let history = leading.leader.history(log).0.into_iter();
+        let epochs = history.map(|entry| EpochStart { epoch: entry.epoch, start_offset: entry.start_offset }).collect();
+        peer.send(Item { epochs, ..self.item(leading, log, Bytes::new()) });
+    }
+
+    /// The stream to a follower is new or has broken, so nothing is known of what reached it.
+    pub fn start_over(&self, peer: &Peer) {
+        let State { role, log, .. } = &mut *self.state.lock();
+        if let Role::Leading(leading) = role {
+            self.send_probe(leading, log, peer);
+        }
+    }
+
+    /// Hands the very bytes that were appended to each follower that has all before them.
+    pub(super) fn push_live(self: &Arc<Self>, leading: &mut Leading, log: &Log, base_offset: i64, batch: Bytes) {
+        if leading.peers.is_empty() {
+            return;
+        }
+        leading.leader.appended(base_offset, clock::uptime_ms());
+        leading.announced = (log.start_offset(), log.high_watermark());
+        let item = self.item(leading, log, batch);
+        for peer in &leading.peers {
+            if leading.leader.progress(peer.id) == Some(Progress::Live) && !peer.send_if_room(&item) {
+                leading.leader.set_progress(peer.id, Progress::CatchingUp(base_offset));
+                peer.note_behind(self.clone());
+            }
+        }
+    }
+
+    pub fn hear(self: &Arc<Self>, peer: &Peer, broker_epoch: i64, reply: &Reply) {
+        let state = &mut *self.state.lock();
+        let Role::Leading(leading) = &mut state.role else { return };
+        if reply.leader_epoch != leading.leader.epoch() {
+            return;
+        }
+        match reply.kind() {
+            reply::Kind::Matched if leading.leader.progress(peer.id) == Some(Progress::Unmatched) => {
+                self.send_from(leading, &state.log, peer, reply.end_offset);
+            }
+            reply::Kind::Matched | reply::Kind::Acknowledged => {}
+            reply::Kind::Rejected => leading.probe_later(peer.id),
+        }
+        if reply.kind() != reply::Kind::Rejected {
+            leading.leader.acknowledged(
+                BrokerEpoch { id: peer.id, epoch: broker_epoch },
+                reply.leader_epoch,
+                reply.acknowledged_offset,
+            );
+        }
+        if !state.metadata.isr.contains(&peer.id) {
+            self.review_isr(leading, &state.log, clock::uptime_ms());
+        }
+        self.advance(state);
+    }
+
+    fn send_from(self: &Arc<Self>, leading: &mut Leading, log: &Log, peer: &Peer, offset: i64) {
+        if offset == log.end_offset() {
+            leading.leader.set_progress(peer.id, Progress::Live);
+            // It may have missed the last announcement.
+            leading.announced = (0, 0);
+        } else {
+            leading.leader.set_progress(peer.id, Progress::CatchingUp(offset));
+            peer.note_behind(self.clone());
+        }
+    }
+
+    /// Sends a follower that is behind its next chunk. Waits for the disk, but not with the lock held.
+    pub fn catch_up(self: &Arc<Self>, peer: &Peer) {
+        let Some((epoch, from, seek)) = self.catch_up_from_cache(peer) else { return };
+        let read = seek.read_checked().map_err(|error| self.read_failed(epoch, from, error));
+        let state = &mut *self.state.lock();
+        let Role::Leading(leading) = &mut state.role else { return };
+        if leading.leader.epoch() == epoch && leading.leader.progress(peer.id) == Some(Progress::CatchingUp(from)) {
+            self.send_chunk(leading, &state.log, peer, read.ok());
+            self.advance(state);
+        }
+    }
+
+    /// The last stretch is read with the lock held, or a busy partition would always be a little further on.
+    fn catch_up_from_cache(self: &Arc<Self>, peer: &Peer) -> Option<(i32, i64, Seek)> {
+        let state = &mut *self.state.lock();
+        let Role::Leading(leading) = &mut state.role else { return None };
+        let Progress::CatchingUp(from) = leading.leader.progress(peer.id)? else { return None };
+        let chunk = match state.log.read(from, i64::MAX, CATCH_UP_CHUNK_BYTES) {
+            Ok(Lookup::Older(seek)) => return Some((leading.leader.epoch(), from, seek)),
+            Ok(Lookup::Recent(slice)) => slice.read().ok(),
+            // Retention has passed the follower by, which a probe tells it.
+            Ok(Lookup::Nothing) | Err(_) => None,
+        };
+        self.send_chunk(leading, &state.log, peer, chunk);
+        self.advance(state);
+        None
+    }
+
+    fn send_chunk(self: &Arc<Self>, leading: &mut Leading, log: &Log, peer: &Peer, chunk: Option<Vec<u8>>) {
+        let chunk = Bytes::from(chunk.unwrap_or_default());
+        let Some(Ok((last, _))) = ottla_protocol::records::batches(&chunk).last() else {
+            return leading.probe_later(peer.id);
+        };
+        peer.send_catch_up(self.item(leading, log, chunk));
+        self.send_from(leading, log, peer, last.end_offset());
+    }
+
+    pub(super) fn review_isr(&self, leading: &mut Leading, log: &Log, now: u64) {
+        let link = &self.node.link;
+        if let Some(proposal) = leading.leader.propose(log, |id| link.live_epoch(id), self.node.max_lag_ms, now) {
+            let (topic_id, index) = (self.key.topic_id.to_bytes(), self.key.index);
+            link.propose_isr(IsrProposal {
+                topic_id,
+                index,
+                partition_epoch: proposal.partition_epoch,
+                isr: proposal.isr,
+            });
+        }
+    }
+
+    /// A leader's timed work. True while more may come.
+    pub(super) fn tend_followers(&self, leading: &mut Leading, log: &Log, now: u64) -> bool {
+        let due: Vec<_> = leading.probe_at.extract_if(.., |(_, time)| *time <= now).map(|(id, _)| id).collect();
+        let offsets = (log.start_offset(), log.high_watermark());
+        let has_news = std::mem::replace(&mut leading.announced, offsets) != offsets;
+        for peer in leading.peers.clone() {
+            match leading.leader.progress(peer.id) {
+                Some(Progress::Unmatched) if due.contains(&peer.id) => self.send_probe(leading, log, &peer),
+                Some(Progress::Live) if has_news => peer.send(self.item(leading, log, Bytes::new())),
+                _ => {}
+            }
+        }
+        leading.waiting.prune();
+        self.review_isr(leading, log, now);
+        !leading.probe_at.is_empty() || !leading.leader.is_settled(log)
+    }
+}

@@ -1,0 +1,125 @@
+//! A leader takes a batch, and answers once enough replicas have it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::BytesMut;
+use ottla_log::Admission;
+use ottla_protocol::records::BatchHeader;
+use ottla_protocol::{ErrorCode, Refusal};
+use ottla_server::clock;
+use tokio::sync::oneshot;
+
+use super::{Partition, Role};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Acks {
+    None,
+    Leader,
+    All,
+}
+
+pub struct Appended {
+    pub base_offset: i64,
+    pub max_timestamp: i64,
+    pub log_start_offset: i64,
+    /// `None` if the batch can be acknowledged at once.
+    pending: Option<oneshot::Receiver<ErrorCode>>,
+}
+
+impl Appended {
+    pub fn is_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
+    pub async fn acknowledged(&mut self) -> Result<(), ErrorCode> {
+        let Some(pending) = self.pending.take() else { return Ok(()) };
+        match pending.await.unwrap_or(ErrorCode::NOT_LEADER_OR_FOLLOWER) {
+            ErrorCode::NONE => Ok(()),
+            code => Err(code),
+        }
+    }
+}
+
+/// Writes that wait, each queue in the order of their end offsets.
+#[derive(Default)]
+pub(super) struct Waiting {
+    for_sync: VecDeque<(i64, oneshot::Sender<ErrorCode>)>,
+    for_commit: VecDeque<(i64, oneshot::Sender<ErrorCode>)>,
+}
+
+impl Waiting {
+    fn add(&mut self, acks: Acks, end_offset: i64) -> oneshot::Receiver<ErrorCode> {
+        let queue = if acks == Acks::All { &mut self.for_commit } else { &mut self.for_sync };
+        let (reply, pending) = oneshot::channel();
+        queue.insert(queue.partition_point(|(end, _)| *end <= end_offset), (end_offset, reply));
+        pending
+    }
+
+    pub fn answer(&mut self, own_offset: i64, high_watermark: i64, has_enough_replicas: bool) {
+        for (queue, reached) in [(&mut self.for_sync, own_offset), (&mut self.for_commit, high_watermark)] {
+            while let Some((_, reply)) = queue.pop_front_if(|(end, _)| *end <= reached) {
+                _ = reply.send(ErrorCode::NONE);
+            }
+        }
+        if !has_enough_replicas {
+            self.for_commit
+                .drain(..)
+                .for_each(|(_, reply)| _ = reply.send(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND));
+        }
+    }
+
+    /// Forgets writes that have timed out.
+    pub fn prune(&mut self) {
+        [&mut self.for_sync, &mut self.for_commit]
+            .into_iter()
+            .for_each(|queue| queue.retain(|(_, reply)| !reply.is_closed()));
+    }
+}
+
+impl Partition {
+    /// Appends a batch that has been checked. `follows_a_gap` says that an earlier batch of its producer was
+    /// just refused, which the log cannot tell if it does not know the producer yet.
+    pub fn append(
+        self: &Arc<Self>,
+        mut batch: BytesMut,
+        header: &BatchHeader,
+        acks: Acks,
+        follows_a_gap: bool,
+    ) -> Result<Appended, Refusal> {
+        let state = &mut *self.state.lock();
+        let roll = state.roll();
+        let Role::Leading(leading) = &mut state.role else { return Err(state.not_leading().into()) };
+        if acks == Acks::All && !leading.leader.has_enough_replicas() {
+            let isr = &state.metadata.isr;
+            return Err(ErrorCode::NOT_ENOUGH_REPLICAS
+                .because(format!("only the replicas {isr:?} are in sync, fewer than min.insync.replicas")));
+        }
+        let (base_offset, end_offset, max_timestamp) = match state.log.producers().admit(header)? {
+            Admission::Retry { base_offset, end_offset, max_timestamp } => (base_offset, end_offset, max_timestamp),
+            Admission::Unknown if follows_a_gap => {
+                return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
+            }
+            Admission::Next | Admission::Unknown => {
+                let base_offset =
+                    match state.log.append_as_leader(&mut batch, leading.leader.epoch(), roll, clock::unix_ms()) {
+                        Ok(base_offset) => base_offset,
+                        Err(error) => return Err(self.fault(state, error)),
+                    };
+                self.push_live(leading, &state.log, base_offset, batch.freeze());
+                self.advance(state);
+                (base_offset, state.log.end_offset(), header.max_timestamp)
+            }
+        };
+        let must_wait = match acks {
+            Acks::None => false,
+            Acks::Leader => state.own_offset < end_offset,
+            Acks::All => state.log.high_watermark() < end_offset,
+        };
+        let pending = match &mut state.role {
+            Role::Leading(leading) if must_wait => Some(leading.waiting.add(acks, end_offset)),
+            _ => None,
+        };
+        Ok(Appended { base_offset, max_timestamp, log_start_offset: state.log.start_offset(), pending })
+    }
+}

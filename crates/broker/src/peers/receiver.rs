@@ -1,0 +1,102 @@
+//! The follower's end of a stream.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use ottla_metadata::{NodeId, PartitionKey};
+use ottla_protocol::Uuid;
+use ottla_rpc::replication::replication_server::Replication;
+use ottla_rpc::replication::{Item, Push, Replies, Reply};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::Broker;
+
+const FULL_REPLIES: usize = 16_384;
+
+pub struct Receiver(pub Arc<Broker>);
+
+/// Gathers a stream's replies into as few messages as the pace allows.
+#[derive(Default)]
+pub struct Replier {
+    /// `None` once the stream has ended.
+    gathered: Mutex<Option<Replies>>,
+    any: Notify,
+}
+
+impl Replier {
+    pub fn send(&self, reply: Reply) {
+        self.edit(|gathered| {
+            gathered.iter_mut().zip([reply]).for_each(|(gathered, reply)| gathered.replies.push(reply))
+        });
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Option<Replies>)) {
+        edit(&mut self.gathered.lock());
+        self.any.notify_one();
+    }
+
+    async fn next(&self) -> Option<Replies> {
+        loop {
+            if let Some(replies) =
+                Some(self.gathered.lock().as_mut()?).filter(|all| !all.replies.is_empty() || all.consumed_bytes > 0)
+            {
+                let later = replies.replies.split_off(replies.replies.len().min(FULL_REPLIES));
+                return Some(std::mem::replace(replies, Replies { replies: later, consumed_bytes: 0, ..*replies }));
+            }
+            self.any.notified().await;
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Replication for Receiver {
+    type ReplicateStream = BoxStream<'static, Result<Replies, Status>>;
+
+    async fn replicate(&self, request: Request<Streaming<Push>>) -> Result<Response<Self::ReplicateStream>, Status> {
+        let broker = self.0.clone();
+        let broker_epoch = broker.node.link.epoch().ok_or_else(|| Status::unavailable("it has not registered yet"))?;
+        let replier = Arc::new(Replier {
+            gathered: Mutex::new(Some(Replies { broker_epoch, ..Replies::default() })),
+            any: Notify::new(),
+        });
+        let replies =
+            futures_util::stream::unfold(replier.clone(), async |replier| Some((Ok(replier.next().await?), replier)));
+        self.0.node.data.spawn(async move {
+            follow(&broker, request.into_inner(), &replier).await;
+            replier.edit(|gathered| *gathered = None);
+        });
+        Ok(Response::new(replies.boxed()))
+    }
+}
+
+async fn follow(broker: &Broker, mut pushes: Streaming<Push>, replier: &Arc<Replier>) {
+    let (cluster_id, mut acted_on) = (broker.node.folder.cluster_id(), broker.node.link.status());
+    // Probes that came before the metadata which they rest on.
+    let mut early: HashMap<PartitionKey, (NodeId, Item)> = HashMap::new();
+    let is_dealt_with = |key, leader, item: &Item| {
+        let view = broker.view.load();
+        view.partition(key)
+            .map_or_else(|| view.image.was_deleted(key.topic_id), |partition| partition.follow(leader, item, replier))
+    };
+    loop {
+        tokio::select! {
+            push = pushes.message() => {
+                let is_ours = |push: &Push| Some(Uuid::from_slice(&push.cluster_id)) == cluster_id && push.follower == broker.node.id;
+                let Some(push) = push.ok().flatten().filter(is_ours) else { return };
+                let bytes: usize = push.items.iter().map(|item| item.records.len()).sum();
+                for item in push.items {
+                    let key = PartitionKey::new(&item.topic_id, item.index);
+                    if !is_dealt_with(key, push.leader, &item) && !item.epochs.is_empty() {
+                        early.insert(key, (push.leader, item));
+                    }
+                }
+                replier.edit(|gathered| gathered.iter_mut().for_each(|gathered| gathered.consumed_bytes += bytes as u64));
+            }
+            _ = acted_on.changed(), if !early.is_empty() => early.retain(|key, (leader, probe)| !is_dealt_with(*key, *leader, probe)),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The broker's two timers. A partition at rest is on neither list and has none of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ottla_server::clock;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::sleep;
+
+use crate::Broker;
+use crate::node::Node;
+use crate::partition::Partition;
+
+const TICK: Duration = Duration::from_millis(100);
+const CHECKPOINTS_AT_A_TIME: usize = 4;
+
+pub struct Upkeep {
+    woken: Mutex<Vec<Arc<Partition>>>,
+    any_woken: Notify,
+    pub checkpoint_slots: Semaphore,
+}
+
+impl Default for Upkeep {
+    fn default() -> Self {
+        Self {
+            woken: Mutex::default(),
+            any_woken: Notify::new(),
+            checkpoint_slots: Semaphore::new(CHECKPOINTS_AT_A_TIME),
+        }
+    }
+}
+
+impl Upkeep {
+    /// The partition is tended at every tick until it says that it is at rest.
+    pub fn watch(&self, partition: Arc<Partition>) {
+        self.woken.lock().push(partition);
+        self.any_woken.notify_one();
+    }
+}
+
+pub async fn tend_active(node: Arc<Node>) {
+    let mut active = Vec::new();
+    loop {
+        if active.is_empty() {
+            node.upkeep.any_woken.notified().await;
+        }
+        sleep(TICK).await;
+        active.append(&mut node.upkeep.woken.lock());
+        // On another thread, since a partition's lock may be held across a write.
+        let tend = move || {
+            active.retain(|partition| partition.tend(clock::uptime_ms()));
+            active
+        };
+        let Ok(still_active) = tokio::task::spawn_blocking(tend).await else { return };
+        active = still_active;
+    }
+}
+
+/// Applies retention, and forgets idle producers.
+pub async fn expire(broker: Arc<Broker>) {
+    let config = &broker.node.config;
+    let (interval_ms, producer_life_ms) =
+        (config.get("log.retention.check.interval.ms"), config.get::<i64>("producer.id.expiration.ms"));
+    loop {
+        sleep(Duration::from_millis(interval_ms)).await;
+        let (view, now_ms) = (broker.view.load_full(), clock::unix_ms());
+        drop(
+            tokio::task::spawn_blocking(move || {
+                view.partitions().for_each(|partition| partition.expire(now_ms, producer_life_ms))
+            })
+            .await,
+        );
+    }
+}

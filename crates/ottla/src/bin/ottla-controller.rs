@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ottla::run_node("ottla-controller", Some("controller"))
+}

@@ -1,0 +1,153 @@
+//! Internal: starts a node. Every binary's `main` is in `bin/`, so that one `cargo install` brings them all.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Args, FromArgMatches};
+use ottla_broker::Broker;
+use ottla_controller::Controller;
+use ottla_server::{Config, DataFolder, Fatal, NodeArgs, Ports, health, telemetry};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{Builder, Handle};
+use tokio::signal::unix::{SignalKind, signal};
+use tonic::service::RoutesBuilder;
+
+/// It keeps large blocks for reuse, where the system's allocator would map and fault in each request anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Threads that wait for the disk: syncs, and reads of old records.
+const MAX_DISK_THREADS: usize = 64;
+
+const EXAMPLES: &str = "Examples:
+  ottla                                    a one-node cluster on loopback, with its data in ./ottla-data
+  ottla --config server.properties         the same file that Kafka reads
+  ottla --node-id 1 --data-dir /var/lib/ottla --listen 0.0.0.0:9092 --advertise one:9092 \\
+        --voters 1@one:9093,2@two:9093,3@three:9093 --set num.partitions=3";
+
+/// The whole of a server's `main`. With `role`, the node has that one and no other.
+pub fn run_node(name: &'static str, role: Option<&'static str>) -> ExitCode {
+    let command =
+        NodeArgs::augment_args(clap::Command::new(name))
+            .version(env!("CARGO_PKG_VERSION"))
+            .about(role.map_or("Runs one node of an Ottla cluster".into(), |role| {
+                format!("Runs one {role} of an Ottla cluster")
+            }))
+            .after_help(EXAMPLES)
+            .mut_arg("roles", |roles| {
+                role.into_iter().fold(roles, |roles, role| roles.value_parser([role]).default_value(role).hide(true))
+            });
+    let args = NodeArgs::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    start(&args).map_or_else(|fatal| fatal.exit(), |()| ExitCode::SUCCESS)
+}
+
+fn start(args: &NodeArgs) -> Result<(), Fatal> {
+    let environment =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let config = Config::load(args, environment)?;
+    telemetry::start_logging(args.log_level.unwrap_or(tracing::Level::INFO));
+    raise_open_file_limit();
+
+    // Heartbeats and Raft's messages have this thread to themselves, so that load alone fences nobody.
+    let no_threads = |error| Fatal(format!("cannot start threads: {error}"));
+    let control = Builder::new_current_thread().enable_all().build().map_err(no_threads)?;
+    let data = Builder::new_multi_thread()
+        .enable_all()
+        .thread_name("data")
+        .max_blocking_threads(MAX_DISK_THREADS)
+        .build()
+        .map_err(no_threads)?;
+    let result = control.block_on(run(config, data.handle().clone()));
+    [data, control].into_iter().for_each(|runtime| runtime.shutdown_background());
+    result
+}
+
+/// Each busy partition and each client holds a descriptor, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let Rlimit { maximum, current } = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, yet refuses more than the second of these.
+    let mut wishes = [maximum, Some(10_240).max(current)].into_iter();
+    wishes.find(|wish| setrlimit(Resource::Nofile, Rlimit { current: *wish, maximum }).is_ok());
+}
+
+async fn run(mut config: Config, data: Handle) -> Result<(), Fatal> {
+    let no_signals = |error| Fatal(format!("cannot listen for signals: {error}"));
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate()).map_err(no_signals)?, signal(SignalKind::interrupt()).map_err(no_signals)?);
+    let folder = Arc::new(DataFolder::open(&config.data_dir, config.node_id)?);
+    let ports = Ports::bind(&mut config)?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let config = Arc::new(config);
+
+    let mut routes = RoutesBuilder::default();
+    let controller = config.roles.controller.then(|| Controller::new(config.clone(), folder.clone(), &mut routes));
+    let broker = config
+        .roles
+        .broker
+        .then(|| Broker::open(config.clone(), folder.clone(), data.clone(), &mut routes))
+        .transpose()?;
+    tokio::spawn(ottla_rpc::serve(ports.rpc, routes.routes(), data));
+    let roles = (broker.clone(), controller.clone());
+    let is_ready = move || {
+        roles.0.as_ref().is_none_or(|broker| broker.is_ready())
+            && roles.1.as_ref().is_none_or(|controller| controller.is_ready())
+    };
+    let has_http = ports.http.map(|listener| tokio::spawn(health::serve(listener, is_ready))).is_some();
+
+    let controlling = controller
+        .clone()
+        .map(|controller| tokio::spawn(async move { controller.run().await.unwrap_or_else(|fatal| fatal.exit()) }));
+    if let Some(broker) = broker.clone() {
+        tokio::spawn(async move { broker.run(ports.clients).await.exit() });
+    }
+    tokio::spawn(announce(broker.clone(), config, folder, has_http));
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    // The broker first, since it needs the quorum to hand its partitions over.
+    if let Some(broker) = broker {
+        broker.stop().await?;
+    }
+    if let (Some(controller), Some(controlling)) = (controller, controlling) {
+        controller.stop();
+        drop(controlling.await);
+    }
+    tracing::info!("stopped cleanly");
+    Ok(())
+}
+
+async fn announce(broker: Option<Arc<Broker>>, config: Arc<Config>, folder: Arc<DataFolder>, has_http: bool) {
+    if let Some(broker) = broker {
+        broker.serving().await;
+    }
+    let mut lines = vec![format!("Ottla node {} is running.", config.node_id)];
+    lines.extend(config.listeners.iter().map(|listener| format!("  Kafka clients  {}", listener.advertised)));
+    lines.push(format!("  other nodes    {}", config.rpc.advertised));
+    lines.extend(has_http.then(|| format!("  health         http://{}/readyz", config.http)));
+    lines.push(format!("  data           {}", folder.path().display()));
+    if let Some(listener) = config.listeners.first() {
+        let address = listener.advertised.to_string();
+        let server = if address == "127.0.0.1:9092" { String::new() } else { format!(" --bootstrap-server {address}") };
+
+        lines.push("Try this in another terminal:".into());
+        lines.push(format!("  {} topic create poems --partitions 3{server}", tool("ottla-admin")));
+        lines.push(format!("  echo hello | {} --topic poems{server}", tool("ottla-console-producer")));
+        lines.push(format!("  {} --topic poems --from-beginning{server}", tool("ottla-console-consumer")));
+    }
+    // A closed standard output is no reason to stop a server.
+    drop(std::io::Write::write_all(&mut std::io::stdout(), (lines.join("\n") + "\n").as_bytes()));
+}
+
+/// How to run a tool: the same way that this node was started.
+fn tool(name: &str) -> String {
+    let program = std::env::args().next().unwrap_or_default();
+    match program.rsplit_once('/') {
+        // `cargo run` builds only the binary that it runs.
+        _ if std::env::var_os("CARGO_MANIFEST_DIR").is_some() => format!("cargo run -q --release --bin {name} --"),
+        Some((folder, _)) => format!("{folder}/{name}"),
+        None => name.to_owned(),
+    }
+}
