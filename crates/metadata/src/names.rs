@@ -34,3 +34,9 @@ pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         |name: &str| strsim::sorensen_dice(&given, name) + strsim::normalized_damerau_levenshtein(&given, name);
     known.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
+
+/// Like [`nearest`], but only if the two are alike enough for a slip.
+pub fn similar<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest(given, known)
+        .filter(|name| strsim::normalized_damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase()) >= 0.5)
+}

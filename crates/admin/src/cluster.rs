@@ -1,0 +1,67 @@
+//! `ottla-admin cluster`.
+
+use ottla_cli::Failure;
+use ottla_client::admin::{BrokerInfo, QuorumInfo, VoterInfo};
+use ottla_client::{Admin, Client};
+use serde_json::json;
+
+use crate::report::{Report, cell, table};
+
+/// A voter that the leader has not heard from for this long is shown as silent.
+const SILENT_AFTER_MS: i64 = 2000;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Show each broker and controller, and what it leads
+    Describe,
+}
+
+pub async fn run(client: &Client, Verb::Describe: Verb) -> Result<Report, Failure> {
+    let admin = Admin::new(client);
+    let (cluster, topics, quorum) = (admin.cluster().await?, admin.topics().await?, admin.quorum().await);
+    let partitions = || topics.iter().flat_map(|topic| &topic.partitions);
+    let leads = |broker: &BrokerInfo| partitions().filter(|partition| partition.leader == Some(broker.id)).count();
+    let holds = |broker: &BrokerInfo| partitions().filter(|partition| partition.replicas.contains(&broker.id)).count();
+    let state = |broker: &BrokerInfo| if broker.is_fenced { "fenced" } else { "up" };
+
+    let rows = cluster.brokers.iter().map(|b| {
+        [cell([b.id]), b.address.clone(), cell(&b.rack), cell([state(b)]), cell([leads(b)]), cell([holds(b)])]
+    });
+    let mut text = format!(
+        "Cluster {}\n\n{}\n",
+        cluster.id,
+        table(["BROKER", "ADDRESS", "RACK", "STATE", "LEADS", "HOLDS"], rows)
+    );
+    text += &match &quorum {
+        Ok(quorum) => {
+            let rows = quorum
+                .voters
+                .iter()
+                .map(|voter| [cell([voter.id]), cell(&voter.address), cell([role(quorum, voter)]), cell([voter.lag])]);
+            table(["CONTROLLER", "ADDRESS", "STATE", "LAG"], rows)
+        }
+        Err(error) => format!("The controllers cannot be described: {error}"),
+    };
+
+    let brokers = cluster.brokers.iter().map(|broker| {
+        json!({"id": broker.id, "address": broker.address, "rack": broker.rack, "state": state(broker), "leads": leads(broker), "holds": holds(broker)})
+    });
+    let quorum = quorum.ok().map(|quorum| {
+        let voters = quorum.voters.iter().map(
+            |voter| json!({"id": voter.id, "address": voter.address, "state": role(&quorum, voter), "lag": voter.lag}),
+        );
+        json!({"leader": quorum.leader, "term": quorum.term, "voters": voters.collect::<Vec<_>>()})
+    });
+    Ok(Report { json: json!({"id": cluster.id, "brokers": brokers.collect::<Vec<_>>(), "quorum": quorum}), text })
+}
+
+fn role(quorum: &QuorumInfo, voter: &VoterInfo) -> &'static str {
+    // The leader's own time, so that this machine's clock plays no part.
+    let now_ms = quorum.voters.iter().filter_map(|voter| voter.heard_at_ms).max().unwrap_or(0);
+    match voter.heard_at_ms {
+        _ if voter.is_learner => "learner",
+        _ if voter.id == quorum.leader => "leader",
+        Some(time) if now_ms - time < SILENT_AFTER_MS => "follower",
+        _ => "silent",
+    }
+}

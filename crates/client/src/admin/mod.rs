@@ -1,0 +1,36 @@
+//! Managing topics and looking at a cluster.
+
+mod cluster;
+mod offsets;
+mod topics;
+
+pub use cluster::{BrokerInfo, ClusterInfo, QuorumInfo, VoterInfo};
+pub use offsets::OffsetAt;
+use ottla_protocol::Request;
+pub use topics::{NewTopic, PartitionInfo, SettingInfo, TopicInfo};
+
+use crate::client::{Lane, REQUEST_TIMEOUT, retry};
+use crate::{Client, Result};
+
+/// How long the cluster may take over a change; less than the client waits, so that its answer is heard.
+const CHANGE_TIMEOUT_MS: i32 = 20_000;
+
+#[derive(Clone)]
+pub struct Admin {
+    client: Client,
+}
+
+impl Admin {
+    pub fn new(client: &Client) -> Self {
+        Self { client: client.clone() }
+    }
+
+    /// Sent once: a second try could report a failure for what the first one did.
+    async fn change<R: Request>(&self, request: &R) -> Result<R::Response> {
+        retry(REQUEST_TIMEOUT, || self.client.any_broker(Lane::Admin)).await?.send(request, REQUEST_TIMEOUT).await
+    }
+
+    async fn ask<R: Request>(&self, request: &R) -> Result<R::Response> {
+        retry(REQUEST_TIMEOUT, || self.client.ask_any(request)).await
+    }
+}

@@ -1,0 +1,159 @@
+use ottla_protocol::Uuid;
+use ottla_protocol::messages::{self, *};
+
+use super::{Admin, CHANGE_TIMEOUT_MS};
+use crate::client::{REQUEST_TIMEOUT, retry};
+use crate::{Error, Result, routes};
+
+/// What is left out is the cluster's default.
+#[derive(Debug, Clone, Default)]
+pub struct NewTopic {
+    pub name: String,
+    pub partitions: Option<i32>,
+    pub replicas: Option<i16>,
+    pub settings: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TopicInfo {
+    pub name: String,
+    pub id: String,
+    pub is_internal: bool,
+    pub partitions: Vec<PartitionInfo>,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PartitionInfo {
+    pub partition: i32,
+    pub leader: Option<i32>,
+    pub leader_epoch: i32,
+    pub replicas: Vec<i32>,
+    pub in_sync: Vec<i32>,
+    pub offline: Vec<i32>,
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SettingInfo {
+    pub name: String,
+    pub value: Option<String>,
+    /// Set on the topic itself, rather than inherited.
+    pub is_own: bool,
+}
+
+impl Admin {
+    pub async fn create_topic(&self, topic: &NewTopic) -> Result<()> {
+        let new = messages::NewTopic {
+            name: topic.name.clone(),
+            num_partitions: topic.partitions.unwrap_or(-1),
+            replication_factor: topic.replicas.unwrap_or(-1),
+            assignments: Vec::new(),
+            configs: topic
+                .settings
+                .iter()
+                .map(|(name, value)| ConfigValue { name: name.clone(), value: Some(value.clone()) })
+                .collect(),
+        };
+        let response = self
+            .change(&CreateTopicsRequest { topics: vec![new], timeout_ms: CHANGE_TIMEOUT_MS, validate_only: false })
+            .await?;
+        let created = only(response.topics, &topic.name)?;
+        Error::check(created.error_code, created.error_message, &topic.name)
+    }
+
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
+        let topics = vec![TopicToDelete { name: Some(name.into()), topic_id: Uuid::NONE }];
+        let response = self
+            .change(&DeleteTopicsRequest { topics, topic_names: vec![name.into()], timeout_ms: CHANGE_TIMEOUT_MS })
+            .await?;
+        let deleted = only(response.responses, name)?;
+        Error::check(deleted.error_code, deleted.error_message, name)
+    }
+
+    /// Raises the number of partitions to `count`. Keys then map to other partitions than before.
+    pub async fn add_partitions(&self, name: &str, count: i32, check_only: bool) -> Result<()> {
+        let topics = vec![NewPartitions { name: name.into(), count, assignments: None }];
+        let response = self
+            .change(&CreatePartitionsRequest { topics, timeout_ms: CHANGE_TIMEOUT_MS, validate_only: check_only })
+            .await?;
+        let grown = only(response.results, name)?;
+        Error::check(grown.error_code, grown.error_message, name)
+    }
+
+    /// Sets each setting that has a value, and resets each that has none. The others stay.
+    pub async fn alter_topic(&self, name: &str, settings: &[(String, Option<String>)]) -> Result<()> {
+        let edit = |(name, value): &(String, Option<String>)| {
+            let config_operation = if value.is_some() { config_operation::SET } else { config_operation::DELETE };
+            ConfigEdit { name: name.clone(), config_operation, value: value.clone() }
+        };
+        let resource = ResourceEdits {
+            resource_type: resource_type::TOPIC,
+            resource_name: name.into(),
+            configs: settings.iter().map(edit).collect(),
+        };
+        let response =
+            self.change(&IncrementalAlterConfigsRequest { resources: vec![resource], validate_only: false }).await?;
+        let altered = only(response.responses, name)?;
+        Error::check(altered.error_code, altered.error_message, name)
+    }
+
+    /// All topics, by name.
+    pub async fn topics(&self) -> Result<Vec<TopicInfo>> {
+        let metadata = retry(REQUEST_TIMEOUT, || self.client.metadata(None, false)).await?;
+        let mut topics = metadata.topics.into_iter().map(describe).collect::<Result<Vec<_>>>()?;
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
+
+    pub async fn topic(&self, name: &str) -> Result<TopicInfo> {
+        self.client.partition_count(name, false).await?;
+        let names = [name];
+        describe(only(retry(REQUEST_TIMEOUT, || self.client.metadata(Some(&names), false)).await?.topics, name)?)
+    }
+
+    /// With the defaults, by name.
+    pub async fn topic_settings(&self, name: &str) -> Result<Vec<SettingInfo>> {
+        let resources = vec![ConfigQuery {
+            resource_type: resource_type::TOPIC,
+            resource_name: name.into(),
+            configuration_keys: None,
+        }];
+        let described =
+            only(self.ask(&DescribeConfigsRequest { resources, ..Default::default() }).await?.results, name)?;
+        Error::check(described.error_code, described.error_message, name)?;
+        let info = |config: DescribedConfig| SettingInfo {
+            name: config.name,
+            value: config.value,
+            is_own: config.config_source == config_source::TOPIC,
+        };
+        let mut settings: Vec<_> = described.configs.into_iter().map(info).collect();
+        settings.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(settings)
+    }
+}
+
+pub(super) fn only<T>(results: Vec<T>, subject: &str) -> Result<T> {
+    results.into_iter().next().ok_or_else(|| Error::unanswered(subject))
+}
+
+fn describe(topic: MetadataTopic) -> Result<TopicInfo> {
+    routes::check_topic(&topic)?;
+    let partitions = topic.partitions.into_iter().map(|partition| PartitionInfo {
+        partition: partition.partition_index,
+        leader: Some(partition.leader_id).filter(|id| *id >= 0),
+        leader_epoch: partition.leader_epoch,
+        replicas: partition.replica_nodes,
+        in_sync: partition.isr_nodes,
+        offline: partition.offline_replicas,
+    });
+    let mut partitions: Vec<_> = partitions.collect();
+    partitions.sort_by_key(|partition| partition.partition);
+    Ok(TopicInfo {
+        name: topic.name.unwrap_or_default(),
+        id: topic.topic_id.to_string(),
+        is_internal: topic.is_internal,
+        partitions,
+    })
+}

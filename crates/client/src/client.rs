@@ -1,0 +1,203 @@
+//! Connections to a cluster, and finding the broker for a request.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use ottla_protocol::Request;
+use ottla_protocol::messages::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep};
+
+use crate::connection::Connection;
+use crate::routes::{self, Routes};
+use crate::{Error, Result, TopicPartition};
+
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const RETRY_DELAY: Duration = Duration::from_millis(50);
+/// For opening a connection, and for questions that any other broker could answer too.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A cluster that is just starting gets this long to open its ports.
+const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(3);
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A request that takes this long makes the client look whether its partition has a new leader.
+const SUSPICION_DELAY: Duration = Duration::from_secs(1);
+
+/// A handle to one cluster. Clones share their connections.
+#[derive(Clone)]
+pub struct Client(Arc<Inner>);
+
+struct Inner {
+    bootstrap: Vec<String>,
+    routes: Mutex<Routes>,
+    connections: Mutex<HashMap<(String, Lane), Arc<Connection>>>,
+    /// Which of the known addresses is asked first.
+    favourite: AtomicUsize,
+}
+
+/// A broker answers a connection's requests in order, so those that wait long have their own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Quick,
+    Admin,
+    Produce,
+    Fetch,
+}
+
+impl Client {
+    /// `bootstrap_servers` is a comma-separated list of `HOST:PORT`. Any one that answers is enough.
+    pub async fn connect(bootstrap_servers: &str) -> Result<Self> {
+        let check = |server: &str| {
+            let address = server.rsplit("://").next().unwrap_or(server);
+            match address.rsplit_once(':') {
+                Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address.to_owned()),
+                _ => Err(Error::Invalid(format!(
+                    "a bootstrap server is written as HOST:PORT, such as localhost:9092, not {server:?}"
+                ))),
+            }
+        };
+        let bootstrap =
+            bootstrap_servers.trim_end_matches(',').split(',').map(str::trim).map(check).collect::<Result<_>>()?;
+        let client = Self(Arc::new(Inner {
+            bootstrap,
+            routes: Mutex::default(),
+            connections: Mutex::default(),
+            favourite: 0.into(),
+        }));
+        match retry(BOOTSTRAP_PATIENCE, || client.metadata(Some(&[]), false)).await {
+            Err(Error::TimedOut { last, .. }) => Err(*last),
+            result => result.map(|_| client),
+        }
+    }
+
+    pub(crate) fn routes(&self) -> MutexGuard<'_, Routes> {
+        self.0.routes.lock()
+    }
+
+    async fn connection(&self, address: &str, lane: Lane) -> Result<Arc<Connection>> {
+        let key = (address.to_owned(), lane);
+        if let Some(open) = self.0.connections.lock().get(&key).filter(|connection| connection.is_open()) {
+            return Ok(open.clone());
+        }
+        let connection = Arc::new(Connection::open(address, SHORT_TIMEOUT).await?);
+        self.0.connections.lock().insert(key, connection.clone());
+        Ok(connection)
+    }
+
+    pub(crate) async fn broker(&self, id: i32, lane: Lane) -> Result<Arc<Connection>> {
+        let address = self.routes().brokers.get(&id).cloned();
+        let unknown =
+            || Error::Unreachable { address: format!("broker {id}"), reason: "its address is unknown".into() };
+        self.connection(&address.ok_or_else(unknown)?, lane).await
+    }
+
+    /// Any broker that can be reached. The last one that worked is tried first.
+    pub(crate) async fn any_broker(&self, lane: Lane) -> Result<Arc<Connection>> {
+        let mut addresses = self.0.bootstrap.clone();
+        addresses.extend(self.routes().brokers.values().filter(|address| !self.0.bootstrap.contains(address)).cloned());
+        let (first, mut failure) = (self.0.favourite.load(Ordering::Relaxed), None);
+        for position in (first..first + addresses.len()).map(|turn| turn % addresses.len()) {
+            match self.connection(&addresses[position], lane).await {
+                Ok(connection) => {
+                    self.0.favourite.store(position, Ordering::Relaxed);
+                    return Ok(connection);
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        Err(failure.expect("there is at least one bootstrap server"))
+    }
+
+    /// The next question goes to another broker, in case this one is cut off and knows only old news.
+    pub(crate) fn ask_another_next(&self) {
+        self.0.favourite.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Response> {
+        self.any_broker(Lane::Quick).await?.send(request, SHORT_TIMEOUT).await.inspect_err(|_| self.ask_another_next())
+    }
+
+    /// Of some topics, or of all.
+    pub(crate) async fn metadata(&self, topics: Option<&[&str]>, create: bool) -> Result<MetadataResponse> {
+        let named = |name: &&str| MetadataRequestTopic { name: Some(name.to_string()), ..Default::default() };
+        let topics = topics.map(|names| names.iter().map(named).collect());
+        let response =
+            self.ask_any(&MetadataRequest { topics, allow_auto_topic_creation: create, ..Default::default() }).await?;
+        self.routes().learn(&response);
+        Ok(response)
+    }
+
+    /// After a failure: looks the leaders up again. If that fails too, the next failure brings another try.
+    pub(crate) async fn refresh<'a>(&self, partitions: impl IntoIterator<Item = &'a TopicPartition>) {
+        let mut topics: Vec<_> = partitions.into_iter().map(|partition| &*partition.topic).collect();
+        topics.sort_unstable();
+        topics.dedup();
+        self.ask_another_next();
+        drop(self.metadata(Some(&topics), false).await);
+    }
+
+    /// Asks the cluster for a topic's partitions.
+    pub async fn partitions(&self, topic: &str) -> Result<Vec<TopicPartition>> {
+        let count = self.partition_count(topic, false).await?;
+        let topic: Arc<str> = topic.into();
+        Ok((0..count as i32).map(|partition| TopicPartition { topic: topic.clone(), partition }).collect())
+    }
+
+    pub(crate) async fn partition_count(&self, topic: &str, create: bool) -> Result<usize> {
+        let ask = || async {
+            let metadata = self.metadata(Some(&[topic]), create).await?;
+            routes::check_topic(metadata.topics.first().ok_or_else(|| Error::unanswered(topic))?)?;
+            self.routes().partition_count(topic).ok_or_else(|| Error::unanswered(topic))
+        };
+        // A topic that was created a moment ago may be news to the broker that is asked.
+        match retry(if create { SHORT_TIMEOUT } else { MAX_RETRY_DELAY }, ask).await {
+            Err(Error::TimedOut { last, .. }) if last.code() == Some(crate::ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+                Err(*last)
+            }
+            Err(Error::TimedOut { .. }) => retry(REQUEST_TIMEOUT, ask).await,
+            result => result,
+        }
+    }
+
+    /// Sends to the leader of `partition`, and gives up early if the cluster replaces a leader that has gone silent.
+    pub(crate) async fn ask_leader<R: Request>(
+        &self,
+        leader: i32,
+        lane: Lane,
+        partition: &TopicPartition,
+        request: &R,
+    ) -> Result<R::Response> {
+        let connection = self.broker(leader, lane).await?;
+        let is_replaced = async {
+            while self.routes().leader(partition).ok().is_none_or(|now| now == leader) {
+                sleep(SUSPICION_DELAY).await;
+                self.refresh([partition]).await;
+            }
+            // If it handed over in good order, its answer is on the way.
+            sleep(RETRY_DELAY).await;
+        };
+        tokio::select! {
+            response = connection.send(request, REQUEST_TIMEOUT) => response,
+            () = is_replaced => Err(connection.lost("it went silent and no longer leads")),
+        }
+    }
+}
+
+/// Tries until the attempt succeeds, fails for good, or `limit` has passed.
+pub(crate) async fn retry<T, Attempt: Future<Output = Result<T>>>(
+    limit: Duration,
+    mut attempt: impl FnMut() -> Attempt,
+) -> Result<T> {
+    let (started, mut delay) = (Instant::now(), RETRY_DELAY);
+    loop {
+        match attempt().await {
+            Err(last) if last.is_retriable() && started.elapsed() >= limit => {
+                return Err(Error::TimedOut { seconds: started.elapsed().as_secs(), last: Box::new(last) });
+            }
+            Err(error) if error.is_retriable() => sleep(delay).await,
+            result => return result,
+        }
+        delay = MAX_RETRY_DELAY.min(delay * 2);
+    }
+}

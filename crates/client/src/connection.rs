@@ -1,0 +1,148 @@
+//! One socket to one broker, with any number of requests in flight.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use ottla_protocol::frame::{self, RequestHeader};
+use ottla_protocol::messages::{ApiVersionRange, ApiVersionsRequest};
+use ottla_protocol::{Api, Request};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::{Error, Result};
+
+const CLIENT_ID: &str = "ottla";
+const MAX_IN_FLIGHT: usize = 64;
+/// The most that a response's buffer is ahead of the bytes that have arrived.
+const GROWTH_BYTES: usize = 4 << 20;
+
+pub struct Connection {
+    address: String,
+    offered: HashMap<i16, ApiVersionRange>,
+    next_correlation_id: AtomicI32,
+    requests: mpsc::Sender<(Vec<u8>, Expected)>,
+    task: JoinHandle<()>,
+}
+
+struct Expected {
+    correlation_id: i32,
+    reply: oneshot::Sender<BytesMut>,
+}
+
+impl Connection {
+    pub async fn open(address: &str, limit: Duration) -> Result<Self> {
+        let unreachable = |reason| Error::Unreachable { address: address.into(), reason };
+        let connected =
+            timeout(limit, TcpStream::connect(address)).await.map_err(|_| unreachable("it does not answer".into()))?;
+        let socket = connected.map_err(|error| unreachable(plain(&error)))?;
+        let (requests, outgoing) = mpsc::channel(MAX_IN_FLIGHT);
+        let task = tokio::spawn(async move { drop(exchange(socket, outgoing).await) });
+        let mut connection =
+            Self { address: address.into(), offered: HashMap::new(), next_correlation_id: 0.into(), requests, task };
+        let versions = connection.send_as(0, &ApiVersionsRequest::default(), limit).await?;
+        Error::check(versions.error_code, None, address)?;
+        connection.offered = versions.api_keys.into_iter().map(|range| (range.api_key, range)).collect();
+        Ok(connection)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.requests.is_closed()
+    }
+
+    /// The newest version that both sides speak.
+    pub fn version(&self, api: Api) -> Result<i16> {
+        let newest = match api {
+            // Later versions name topics by id, and would fail on a topic that was created again.
+            Api::Produce | Api::Fetch => 12,
+            _ => *api.versions().end(),
+        };
+        let shared = self.offered.get(&(api as i16)).map(|range| (range.min_version, range.max_version.min(newest)));
+        let usable = shared.filter(|(least, version)| version >= least && api.versions().contains(version));
+        usable
+            .map(|(_, version)| version)
+            .ok_or_else(|| Error::Protocol(format!("{} does not serve {api:?}", self.address)))
+    }
+
+    pub async fn send<R: Request>(&self, request: &R, limit: Duration) -> Result<R::Response> {
+        self.send_as(self.version(R::API)?, request, limit).await
+    }
+
+    async fn send_as<R: Request>(&self, version: i16, request: &R, limit: Duration) -> Result<R::Response> {
+        let ((correlation_id, bytes), (reply, response)) = (self.encode(version, request), oneshot::channel());
+        let exchange = async {
+            self.requests.send((bytes, Expected { correlation_id, reply })).await.ok()?;
+            response.await.ok()
+        };
+        let rest = timeout(limit, exchange).await.map_err(|_| self.lost("it does not answer"))?;
+        let rest = rest.ok_or_else(|| self.lost("it closed the connection"))?;
+        frame::decode_response::<R>(rest, version)
+            .map_err(|error| Error::Protocol(format!("{} does not speak Kafka's protocol: {error}", self.address)))
+    }
+
+    fn encode<R: Request>(&self, version: i16, request: &R) -> (i32, Vec<u8>) {
+        let correlation_id = self.next_correlation_id.fetch_add(1, Ordering::Relaxed);
+        let header = RequestHeader { api: R::API, version, correlation_id, client_id: Some(CLIENT_ID.into()) };
+        (correlation_id, frame::encode_request(&header, request).bytes)
+    }
+
+    /// Closes the connection, since later responses would queue behind the one that is missing.
+    pub fn lost(&self, reason: &str) -> Error {
+        self.task.abort();
+        Error::Unreachable { address: self.address.clone(), reason: reason.into() }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn exchange(mut socket: TcpStream, mut outgoing: mpsc::Receiver<(Vec<u8>, Expected)>) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let (mut reader, mut writer) = socket.split();
+    let (expect, mut expected) = mpsc::channel::<Expected>(MAX_IN_FLIGHT);
+    let write = async {
+        while let Some((bytes, reply)) = outgoing.recv().await {
+            expect.send(reply).await.map_err(io::Error::other)?;
+            writer.write_all(&bytes).await?;
+        }
+        Ok(())
+    };
+    let read = async {
+        loop {
+            let mut prefix = [0; 8];
+            reader.read_exact(&mut prefix).await?;
+            let (length, correlation_id) = ((&prefix[..4]).get_i32(), (&prefix[4..]).get_i32());
+            let next = expected.try_recv().ok().filter(|next| next.correlation_id == correlation_id && length >= 4);
+            let (next, mut body) = (next.ok_or(io::ErrorKind::InvalidData)?, BytesMut::new());
+            let mut rest = (&mut reader).take(length as u64 - 4);
+            while rest.limit() > 0 {
+                if body.len() == body.capacity() {
+                    body.reserve((rest.limit() as usize).min(GROWTH_BYTES));
+                }
+                if rest.read_buf(&mut body).await? == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
+            drop(next.reply.send(body));
+        }
+    };
+    tokio::select! {
+        result = write => result,
+        result = read => result,
+    }
+}
+
+fn plain(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::ConnectionRefused => "nothing is listening there".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,58 @@
+use ottla_protocol::ErrorCode;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Each reads as one sentence.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A connection failed or timed out. A request that was on it may or may not have taken effect.
+    #[error("cannot reach {address}: {reason}")]
+    Unreachable { address: String, reason: String },
+    /// The cluster said no.
+    #[error("{message}")]
+    Refused { code: ErrorCode, message: String },
+    /// Retries ran out of time. The outcome is unknown.
+    #[error("gave up after {seconds} s: {last}")]
+    TimedOut { seconds: u64, last: Box<Error> },
+    /// The caller asked for something that cannot work.
+    #[error("{0}")]
+    Invalid(String),
+    /// The other side sent something that makes no sense, or lacks what is needed.
+    #[error("{0}")]
+    Protocol(String),
+}
+
+impl Error {
+    /// The cluster's code for what went wrong, if it gave one.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::TimedOut { last, .. } => last.code(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_retriable(&self) -> bool {
+        matches!(self, Self::Unreachable { .. }) || matches!(self, Self::Refused { code, .. } if code.is_retriable())
+    }
+
+    pub(crate) fn refused(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self::Refused { code, message: message.into() }
+    }
+
+    /// Turns a response's two fields into a result. `subject` names what failed if the cluster gave only a code.
+    pub(crate) fn check(code: ErrorCode, message: Option<String>, subject: impl std::fmt::Display) -> Result<()> {
+        if !code.is_error() {
+            return Ok(());
+        }
+        Err(Self::refused(
+            code,
+            message.filter(|message| !message.is_empty()).unwrap_or_else(|| format!("{subject}: {code}")),
+        ))
+    }
+
+    pub(crate) fn unanswered(subject: impl std::fmt::Display) -> Self {
+        Self::Protocol(format!("the broker's response leaves out {subject}"))
+    }
+}

@@ -1,0 +1,58 @@
+//! Reads standard input as lines, on a thread of its own.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+
+/// Less than the producer's buffer, and more than any topic takes unless its limit is raised.
+pub const MAX_LINE_BYTES: usize = 30 << 20;
+const READ_BYTES: usize = 256 << 10;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// Lines without their endings, in the groups in which they arrived. An error is the last item.
+pub fn from_standard_input() -> mpsc::Receiver<Result<Vec<Bytes>, String>> {
+    let (groups, receiver) = mpsc::channel(2);
+    std::thread::spawn(move || {
+        let result = read(io::stdin().lock(), |group| groups.blocking_send(Ok(group)).is_ok());
+        drop(result.map_err(|fault| groups.blocking_send(Err(fault))));
+    });
+    receiver
+}
+
+fn read(input: impl Read, mut deliver: impl FnMut(Vec<Bytes>) -> bool) -> Result<(), String> {
+    let (mut input, mut group) = (BufReader::with_capacity(READ_BYTES, input), Vec::new());
+    for number in 1.. {
+        let mut line = Vec::new();
+        let length = (&mut input).take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut line);
+        if length.map_err(|error| format!("cannot read line {number}: {error}"))? == 0 {
+            break;
+        }
+        if number == 1 && (line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff")) {
+            return Err("the input is UTF-16; save it as UTF-8, or pipe it through `iconv -f UTF-16 -t UTF-8`".into());
+        }
+        line.pop_if(|last| *last == b'\n');
+        line.pop_if(|last| *last == b'\r');
+        if line.len() > MAX_LINE_BYTES {
+            return Err(format!("line {number} is longer than {MAX_LINE_BYTES} bytes"));
+        }
+        let start = if number == 1 && line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        group.push(Bytes::from(line).slice(start..));
+        // The next read may wait, and what has been typed should not wait with it.
+        if !input.buffer().contains(&b'\n') && !deliver(std::mem::take(&mut group)) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn line_endings_and_a_byte_order_mark_are_not_content() {
+    let mut lines = Vec::new();
+    let keep = |group| {
+        lines.extend(group);
+        true
+    };
+    read(&b"\xef\xbb\xbfa\r\n\n\xffb"[..], keep).unwrap();
+    assert_eq!(lines, [&b"a"[..], b"", b"\xffb"]);
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    ottla_console_producer::main()
+}
