@@ -329,3 +329,37 @@ fn every_default_passes_its_own_check() {
         assert_eq!(setting.check(setting.name, setting.default).as_deref(), Ok(setting.default));
     }
 }
+
+/// With `UPDATE_DOCS=1`, this rewrites the tables instead.
+#[test]
+fn the_manual_lists_every_setting() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let default = |setting: &settings::Setting| match setting.default {
+        "" => String::new(),
+        "9223372036854775807" => "never".into(),
+        value => format!("`{value}`"),
+    };
+    let mut tables =
+        "## Topic settings\n\n| On a topic | Its default on a node | Default | Meaning |\n|---|---|---|---|\n"
+            .to_owned();
+    for setting in settings::CATALOGUE {
+        if let Some(topic_name) = setting.topic_name {
+            tables += &format!(
+                "| `{topic_name}` | `{}` | {} | {} |\n",
+                setting.name,
+                default(setting),
+                setting.documentation
+            );
+        }
+    }
+    tables += "\n## Node settings\n\n| Name | Default | Meaning |\n|---|---|---|\n";
+    for setting in settings::CATALOGUE.iter().filter(|setting| setting.topic_name.is_none()) {
+        tables += &format!("| `{}` | {} | {} |\n", setting.name, default(setting), setting.documentation);
+    }
+    let manual = std::fs::read_to_string(path).unwrap();
+    let (prose, listed) = manual.split_at(manual.find("## Topic settings").unwrap());
+    match std::env::var_os("UPDATE_DOCS") {
+        Some(_) => std::fs::write(path, prose.to_owned() + &tables).unwrap(),
+        None => assert!(listed == tables, "docs/settings.md is out of date; run this test with UPDATE_DOCS=1"),
+    }
+}

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use ottla_log::{Log, Lookup, Seek};
+use ottla_log::{Log, Seek};
 use ottla_metadata::schema::{BrokerEpoch, IsrProposal};
 use ottla_metadata::{NodeId, PartitionKey};
 use ottla_replication::{Leader, Progress};
@@ -14,7 +14,7 @@ use super::writing::Waiting;
 use super::{Partition, Role, State};
 use crate::peers::Peer;
 
-const CATCH_UP_CHUNK_BYTES: usize = 1 << 20;
+const CATCH_UP_CHUNK_BYTES: u64 = 1 << 20;
 /// A follower that could not take records is probed again after this long.
 const PROBE_DELAY_MS: u64 = 200;
 
@@ -158,13 +158,13 @@ impl Partition {
         let state = &mut *self.state.lock();
         let Role::Leading(leading) = &mut state.role else { return None };
         let Progress::CatchingUp(from) = leading.leader.progress(peer.id)? else { return None };
-        let chunk = match state.log.read(from, i64::MAX, CATCH_UP_CHUNK_BYTES) {
-            Ok(Lookup::Older(seek)) => return Some((leading.leader.epoch(), from, seek)),
-            Ok(Lookup::Recent(slice)) => slice.read().ok(),
-            // Retention has passed the follower by, which a probe tells it.
-            Ok(Lookup::Nothing) | Err(_) => None,
-        };
-        self.send_chunk(leading, &state.log, peer, chunk);
+        // With nothing to read, retention has passed the follower by, which a probe tells it.
+        let seek = state.log.seek(from, i64::MAX, CATCH_UP_CHUNK_BYTES);
+        let cached = seek.as_ref().filter(|_| state.log.is_recent(from)).and_then(|seek| seek.read_checked().ok());
+        if let Some(seek) = seek.filter(|_| cached.is_none()) {
+            return Some((leading.leader.epoch(), from, seek));
+        }
+        self.send_chunk(leading, &state.log, peer, cached);
         self.advance(state);
         None
     }

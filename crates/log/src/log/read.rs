@@ -45,6 +45,11 @@ impl Log {
         Ok(Lookup::Recent(seek.segment.slice(start, end)?))
     }
 
+    /// Whether the record at `offset` was written moments ago.
+    pub fn is_recent(&self, offset: i64) -> bool {
+        self.recent.front().is_some_and(|(oldest, _)| *oldest <= offset)
+    }
+
     /// The same read, always as a job. `None` if there is nothing to read.
     pub fn seek(&self, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
         let until = until.min(self.end_offset);

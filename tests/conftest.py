@@ -1,0 +1,55 @@
+import itertools
+import shutil
+
+import pytest
+
+from cluster import Cluster
+
+topic_numbers = itertools.count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    if report.failed:
+        for cluster in Cluster.running:
+            report.sections.append(("node logs", cluster.logs()[-12000:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """Three nodes for the tests that do no harm to them."""
+    with Cluster(tmp_path_factory.mktemp("shared"), 3) as cluster:
+        yield cluster.start()
+
+
+@pytest.fixture
+def new_cluster(tmp_path):
+    """Makes clusters that are not started yet, and ends them after the test."""
+    made = []
+
+    def make(size, settings=None, **options):
+        made.append(Cluster(tmp_path / f"cluster{len(made)}", size, settings, **options).__enter__())
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.__exit__()
+
+
+@pytest.fixture
+def topic():
+    """A name that no other test has."""
+    return f"topic{next(topic_numbers)}"
+
+
+@pytest.fixture
+def kcat():
+    return shutil.which("kcat") or pytest.skip("kcat is not installed")

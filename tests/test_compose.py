@@ -1,0 +1,120 @@
+"""The cluster of `deploy/`, in containers."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from cluster import ENVIRONMENT, ROOT, free_port, until
+from load import Load
+
+SERVICES = ["ottla-1", "ottla-2", "ottla-3"]
+
+
+def succeeds(*command):
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True).returncode == 0
+
+
+def docker(*arguments):
+    return subprocess.run(["docker", *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+
+class Compose:
+    """A project of its own on free ports, so that it does not disturb a cluster that someone is using."""
+
+    def __init__(self, command):
+        self.command = [*command, "--file", ROOT / "deploy/docker-compose.yml"]
+        self.project = f"ottlatest{os.getpid()}"
+        ports = {f"{kind}_PORT_{number}": str(free_port()) for kind in ("KAFKA", "HTTP") for number in (1, 2, 3)}
+        self.environment = {**ENVIRONMENT, **ports, "COMPOSE_PROJECT_NAME": self.project, "COMPOSE": " ".join(command)}
+        self.bootstrap = ",".join(f"localhost:{ports[f'KAFKA_PORT_{number}']}" for number in (1, 2, 3))
+
+    def __call__(self, *arguments, stdin=b""):
+        result = subprocess.run([*self.command, *arguments], input=stdin, capture_output=True, env=self.environment)
+        assert result.returncode == 0, result.stderr.decode()
+        return result.stdout
+
+    def up(self):
+        subprocess.run([ROOT / "deploy/up"], check=True, env=self.environment)
+
+    def container(self, service):
+        return self("ps", "-q", service).decode().strip()
+
+    def address(self, service):
+        return docker(
+            "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", self.container(service)
+        )
+
+    def partitions(self, topic, through):
+        return json.loads(self("exec", "-T", through, "ottla-admin", "topic", "describe", topic, "--json"))[
+            "partitions"
+        ]
+
+    def await_in_sync(self, topic):
+        until(lambda: all(len(each["in_sync"]) == 3 for each in self.partitions(topic, "ottla-2")), "a full ISR", 60)
+
+
+@pytest.fixture
+def compose():
+    if not succeeds("docker", "info"):
+        pytest.skip("Docker is not running")
+    commands = [os.environ.get("COMPOSE", "docker compose").split(), ["docker-compose"]]
+    command = next((command for command in commands if succeeds(*command, "version")), None)
+    project = Compose(command or pytest.skip("Docker Compose is not installed"))
+    yield project
+    print(project("logs", "--no-color", "--tail", "60").decode())
+    project("down", "--volumes", "--rmi", "local")
+
+
+# It builds the release binaries first.
+@pytest.mark.timeout(1800)
+def test_the_story(compose):
+    compose.up()
+    assert docker("inspect", "-f", "{{.Config.User}}", compose.container("ottla-1")) == "65532:65532"
+    assert compose("port", "ottla-1", "19092").startswith(b"127.0.0.1:")
+    for topic in ("poems", "load"):
+        compose(
+            "exec", "-T", "ottla-1", "ottla-admin", "topic", "create", topic, "--partitions", "3", "--replicas", "3"
+        )
+
+    lines = [b"%d,%d\n" % (number % 10, number) for number in range(90_000)]
+    flags = ["--topic", "poems", "--key-separator", ","]
+    command = [*compose.command, "exec", "-T", "ottla-2", "ottla-console-producer", *flags]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=compose.environment) as producer:
+        with Load(compose.bootstrap, "load", 3) as load:
+            producer.stdin.write(b"".join(lines[:30_000]))
+            compose("kill", "ottla-1")
+            producer.stdin.write(b"".join(lines[30_000:60_000]))
+            load.await_progress()
+        # That check read everything from the host with the first node down.
+        compose("start", "ottla-1")
+        compose.await_in_sync("poems")
+
+        def cut_off_leader():
+            return next(
+                (each["leader"] for each in compose.partitions("poems", "ottla-2") if each["leader"] != 2), None
+            )
+
+        service, network = f"ottla-{until(cut_off_leader, 'a leader')}", f"{compose.project}_default"
+        docker("network", "disconnect", network, compose.container(service))
+        producer.communicate(b"".join(lines[60_000:]), 120)
+        assert producer.returncode == 0
+    docker("network", "connect", "--alias", service, network, compose.container(service))
+    compose.await_in_sync("poems")
+
+    # The nodes come back in another order than before, so that their addresses change.
+    before = {service: compose.address(service) for service in SERVICES}
+    compose("down")
+    for service in sorted(SERVICES, key=before.get, reverse=True):
+        compose("up", "--detach", "--no-build", service)
+    compose.up()
+    assert {service: compose.address(service) for service in SERVICES} != before
+
+    printed = compose(
+        "exec", "-T", "ottla-3", "ottla-console-consumer", *flags, "--from-beginning", "--timeout-ms", "5000"
+    )
+    assert sorted(printed.splitlines(keepends=True), key=lambda line: line[:1]) == sorted(
+        lines, key=lambda line: line[:1]
+    )
