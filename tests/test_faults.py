@@ -180,6 +180,9 @@ def test_a_retry_is_recognised_after_failover_and_after_a_restart(cluster, topic
 
     leader.stop()
     assert retry() == (0, 0)
+    # A second batch must wait for a first that may still hang on the old leader.
+    successor = Connection(cluster.leader(topic))
+    assert successor.produce(topic, batch([b"second"], producer=(successor.new_producer_id(), 0, 1))) == (6, -1)
     for node in cluster.brokers:
         if node.process:
             node.kill()

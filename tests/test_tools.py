@@ -72,12 +72,23 @@ def test_lines_as_people_save_them(shared, topic):
 def test_the_producer_fails_unless_every_line_is_acknowledged(shared, topic):
     shared.create(topic)
     too_large = one_sentence(shared.tool("ottla-console-producer", "--topic", topic, stdin=b"a\n" + b"x" * 2_000_000))
-    assert "line 2" in too_large and "max.message.bytes" in too_large and "1 of the 2 lines" in too_large
+    assert "line 2" in too_large and "max.message.bytes" in too_large and "(lines written: 1)" in too_large
     no_key = one_sentence(
         shared.tool("ottla-console-producer", "--topic", topic, "--key-separator", "=", stdin=b"k=b\nc\n")
     )
     assert "line 2" in no_key
     assert consume(shared, topic, 2, "--key-separator", "=") == [b"null=a", b"k=b"]
+
+
+def test_the_consumer_does_not_pass_off_a_part_as_the_whole(new_cluster, topic):
+    cluster = new_cluster(3).start()
+    cluster.create(topic, partitions=3, replicas=1)
+    cluster[3].stop()
+    assert "cannot be read" in one_sentence(
+        cluster.tool("ottla-console-consumer", "--topic", topic, "--timeout-ms", 2000)
+    )
+    cluster[3].wipe()
+    assert "held the only copy" in cluster.start()[3].log.read_text()
 
 
 def test_a_closed_pipe_ends_the_consumer_quietly(shared, topic):

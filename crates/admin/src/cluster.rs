@@ -40,7 +40,7 @@ pub async fn run(client: &Client, Verb::Describe: Verb) -> Result<Report, Failur
                 .map(|voter| [cell([voter.id]), cell(&voter.address), cell([role(quorum, voter)]), cell([voter.lag])]);
             table(["CONTROLLER", "ADDRESS", "STATE", "LAG"], rows)
         }
-        Err(error) => format!("The controllers cannot be described: {error}"),
+        Err(error) => format!("No controller leads, so the table above may be out of date: {error}"),
     };
 
     let brokers = cluster.brokers.iter().map(|broker| {

@@ -20,6 +20,8 @@ pub struct Node {
     pub peers: Peers,
     pub upkeep: Upkeep,
     pub max_lag_ms: u64,
+    /// The folder belonged to no cluster when this run began.
+    pub has_new_folder: bool,
 }
 
 impl Node {
@@ -30,6 +32,7 @@ impl Node {
             peers: Peers::default(),
             upkeep: Upkeep::default(),
             max_lag_ms: config.get("replica.lag.time.max.ms"),
+            has_new_folder: folder.cluster_id().is_none(),
             config,
             folder,
             data,

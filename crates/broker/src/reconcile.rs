@@ -56,6 +56,9 @@ impl Reconciler {
         // First, because a topic that was created again has the same folders.
         self.drop_unwanted(node, &before, &image)?;
 
+        if node.has_new_folder && before.image.version == 0 {
+            warn_of_lost_copies(node, &image);
+        }
         let all_may_differ =
             image.brokers != before.image.brokers || image.broker_settings != before.image.broker_settings;
         let mut topics = HashMap::with_capacity(image.topics.len());
@@ -138,6 +141,17 @@ impl Reconciler {
             .remove(&path)
             .unwrap_or_else(|| Stored { log: storage::new_log(path, key.topic_id), damage: None });
         Partition::new(node.clone(), key, stored, settings.clone())
+    }
+}
+
+fn warn_of_lost_copies(node: &Node, image: &Image) {
+    let was_only_here =
+        |topic: &&Arc<Topic>| topic.partitions.iter().any(|each| each.replicas == [node.id] && each.leader_epoch > 0);
+    for topic in image.topics.values().filter(was_only_here) {
+        tracing::error!(
+            "this node's folder is new and held the only copy of a part of topic {}; that part begins again, empty",
+            topic.name
+        );
     }
 }
 

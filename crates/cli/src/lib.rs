@@ -23,6 +23,9 @@ pub struct ClusterArgs {
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client, Failure> {
         Client::connect(&self.bootstrap_server).await.map_err(|error| match error {
+            Error::Unreachable { ref reason, .. } if reason.contains("closed") => Failure::new(format!(
+                "{error}; that is not a Kafka port, or the node is waiting for other voters and its log says which"
+            )),
             Error::Unreachable { .. } => {
                 Failure::new(format!("{error}; start a node, or name a running one with --bootstrap-server"))
             }

@@ -22,7 +22,7 @@ struct Args {
     /// Exit after this many records
     #[arg(long, value_name = "N")]
     max_messages: Option<u64>,
-    /// Exit when no record has come for this long
+    /// Exit when no record has come for this long; with 1 if a partition could not be read
     #[arg(long, value_name = "MS")]
     timeout_ms: Option<u64>,
     /// Print each record's key and this before its value
@@ -53,7 +53,10 @@ async fn consume(args: Args) -> Result<(), Failure> {
     while left > 0 {
         let records = tokio::select! {
             records = consumer.poll() => records?,
-            () = tokio::time::sleep(args.timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => break,
+            () = tokio::time::sleep(args.timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => match consumer.stalled().next() {
+                Some((partition, error)) => return Err(Failure::new(format!("the output may be incomplete, because {partition} cannot be read: {error}"))),
+                None => break,
+            },
             () = &mut interrupted => break,
         };
         let wanted = &records[..records.len().min(left.try_into().unwrap_or(usize::MAX))];

@@ -44,7 +44,10 @@ pub fn main() -> ExitCode {
 struct Tally {
     sent: u64,
     pending: VecDeque<Delivery>,
+    /// Before and after the first line that was sent and failed.
     acknowledged: u64,
+    acknowledged_later: u64,
+    has_refused_line: bool,
     first_failure: Option<String>,
 }
 
@@ -53,8 +56,14 @@ impl Tally {
     async fn settle_one(&mut self) {
         let Some(oldest) = self.pending.front() else { return };
         match oldest.acknowledged().await {
+            Ok(_) if self.has_refused_line => self.acknowledged_later += 1,
             Ok(_) => self.acknowledged += 1,
-            Err(error) => self.fail(format!("line {}: {error}", self.sent + 1 - self.pending.len() as u64)),
+            Err(_) if self.has_refused_line => {}
+            // Whatever else went wrong came after this line.
+            Err(error) => {
+                self.has_refused_line = true;
+                self.first_failure = Some(format!("line {}: {error}", self.acknowledged + 1));
+            }
         }
         self.pending.pop_front();
     }
@@ -99,13 +108,12 @@ async fn produce(args: Args) -> Result<(), Failure> {
         () = settle_all => {}
         () = interrupted_again => tally.fail("interrupted".into()),
     }
-    match tally.first_failure {
-        None => Ok(()),
-        Some(fault) => Err(Failure::new(format!(
-            "{fault} ({} of the {} lines sent were acknowledged)",
-            tally.acknowledged, tally.sent
-        ))),
-    }
+    let Some(fault) = tally.first_failure else { return Ok(()) };
+    let later = match tally.acknowledged_later {
+        0 => String::new(),
+        count => format!(", and {count} after it that were already on their way"),
+    };
+    Err(Failure::new(format!("{fault} (lines written: {}{later})", tally.acknowledged)))
 }
 
 async fn send(args: &Args, client: &Client, producer: &Producer, lines: Vec<Bytes>, tally: &mut Tally) {
@@ -128,7 +136,7 @@ async fn send(args: &Args, client: &Client, producer: &Producer, lines: Vec<Byte
 }
 
 fn record(line: Bytes, key_separator: Option<&str>) -> Result<Record, Error> {
-    let Some(separator) = key_separator else { return Ok(Record::new(line)) };
+    let Some(separator) = key_separator.filter(|_| !line.is_empty()) else { return Ok(Record::new(line)) };
     let found = line.windows(separator.len()).position(|window| window == separator.as_bytes());
     let at = found.ok_or_else(|| Error::Invalid(format!("it has no {separator:?} to end its key")))?;
     Ok(Record::new(line.slice(at + separator.len()..)).with_key(line.slice(..at)))

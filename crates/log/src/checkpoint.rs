@@ -49,6 +49,11 @@ pub(crate) struct Written {
 
 impl Folder {
     pub fn create(&self, topic_id: Uuid) -> io::Result<()> {
+        if self.read().ok().flatten().is_some_and(|found| found.topic_id != topic_id) {
+            return Err(io::Error::other(
+                "its folder holds another topic; on this disk, names must differ in more than case",
+            ));
+        }
         self.disk.create_folder(&self.path)?;
         let first = sealed::seal(&Checkpoint { topic_id, ..Checkpoint::default() });
         self.disk.create(&self.path.join(FILE_NAMES[0]))?.write_at(&first, 0)

@@ -84,6 +84,15 @@ fn a_log_that_was_never_written_has_no_files() {
 }
 
 #[test]
+fn another_topics_folder_is_not_written_over() {
+    let (disk, mut log) = new_log();
+    let kept = append(&mut log, batch(&[1], 10), 0);
+    let mut namesake = Log::new(disk.clone(), FOLDER.into(), Uuid([2; 16]));
+    assert!(namesake.append_as_leader(&mut batch(&[2], 10).finish(Codec::None), 0, ROLL, 0).is_err());
+    assert_eq!(contents(&reopen(&disk)), [kept]);
+}
+
+#[test]
 fn whatever_was_synced_survives_any_history_and_power_loss() {
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);

@@ -182,10 +182,15 @@ impl Inquiry {
             (answers.len(), answers.iter().max_by_key(|(reach, _)| *reach).map(|(_, id)| *id))
         };
         let has_waited = now >= self.first_answer_at + ELECTION_PATIENCE_MS;
+        let (answered, best_of_all) = best(&|_| true);
         let choice = match best(&|id| eligible.contains(id) || restarted.contains(id)) {
+            // An empty log may be a lost disk, so any other replica that answers in time is heard too.
+            (count, Some(id)) if count == eligible.len() + restarted.len() && self.answers[&id].1 == (-1, 0) => {
+                best_of_all.filter(|_| has_waited || answered == replicas.len()).map(|id| (id, false))
+            }
             (count, Some(id)) if count == eligible.len() + restarted.len() => Some((id, false)),
             (count, Some(id)) if has_waited && count >= image.min_isr(topic, replicas) => Some((id, false)),
-            _ if has_waited && image.allows_unclean_election(topic, replicas) => best(&|_| true).1.map(|id| (id, true)),
+            _ if has_waited && image.allows_unclean_election(topic, replicas) => best_of_all.map(|id| (id, true)),
             _ => None,
         };
         if let Some((leader, unclean)) = choice {

@@ -4,7 +4,7 @@ use ottla_protocol::{ErrorCode, Refusal};
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 /// With a dash and five digits, this fills the 255 bytes of a folder name.
-const MAX_TOPIC_NAME_CHARS: usize = 249;
+pub const MAX_TOPIC_NAME_CHARS: usize = 249;
 
 pub fn is_internal_topic(name: &str) -> bool {
     name == OFFSETS_TOPIC || name == TRANSACTIONS_TOPIC
@@ -26,13 +26,18 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(fault))
 }
 
-/// The known name that `given` was most likely meant to be.
+/// The known name that `given` was most likely meant to be, if any is at all like it.
 pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let given = given[..given.floor_char_boundary(100)].to_lowercase();
     // Letter pairs forgive words in the wrong order; edit distance forgives slips.
     let likeness =
         |name: &str| strsim::sorensen_dice(&given, name) + strsim::normalized_damerau_levenshtein(&given, name);
-    known.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    known
+        .into_iter()
+        .map(|name| (likeness(name), name))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
 /// Like [`nearest`], but only if the two are alike enough for a slip.

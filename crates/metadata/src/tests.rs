@@ -179,6 +179,18 @@ fn after_all_were_killed_the_best_log_leads() {
 }
 
 #[test]
+fn a_sole_candidate_that_lost_its_disk_gives_way_to_a_whole_copy() {
+    let mut world = World::new();
+    world.set("min.insync.replicas", "1").unwrap();
+    (1..=3).for_each(|id| world.start(id, false));
+    assert_eq!(world.partition().restarted, [3]);
+    world.report(3, -1, 0);
+    world.report(1, 0, 90);
+    world.pass(3000);
+    assert_eq!(world.partition().leader, 1);
+}
+
+#[test]
 fn an_answer_from_before_a_restart_does_not_count() {
     let mut world = World::new();
     (1..=3).for_each(|id| world.start(id, false));

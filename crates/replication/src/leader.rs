@@ -6,9 +6,10 @@ use ottla_log::{Epochs, Log};
 use ottla_metadata::NodeId;
 use ottla_metadata::schema::{BrokerEpoch, Partition};
 
-/// A follower's lag is measured against this many of the log's past ends, taken at least a step apart.
+/// A follower's lag is measured against this many of the log's past ends, which span twice the allowed lag.
 const MAX_GROWTH_MARKS: usize = 64;
-const GROWTH_STEP_MS: u64 = 100;
+/// Longer than a client waits for an answer before it sends a batch again.
+const FIRST_BATCH_PATIENCE_MS: u64 = 40_000;
 
 #[derive(Debug)]
 pub struct Leader {
@@ -16,6 +17,7 @@ pub struct Leader {
     epoch: i32,
     /// The log's end when the epoch began. Everything that earlier leaders committed lies before it.
     epoch_start: i64,
+    began_at: u64,
     partition_epoch: i32,
     min_isr: usize,
     isr: Vec<NodeId>,
@@ -59,6 +61,7 @@ impl Leader {
             id: partition.leader,
             epoch: partition.leader_epoch,
             epoch_start: log_end,
+            began_at: now,
             partition_epoch: partition.partition_epoch,
             min_isr,
             isr: Vec::new(),
@@ -110,6 +113,11 @@ impl Leader {
         log.high_watermark() >= self.epoch_start
     }
 
+    /// Whether a producer's first batch may still hang on the last leader while its second arrives here.
+    pub fn is_fresh_successor(&self, now: u64) -> bool {
+        self.epoch > 0 && !self.followers.is_empty() && now < self.began_at + FIRST_BATCH_PATIENCE_MS
+    }
+
     pub fn followers(&self) -> impl Iterator<Item = (NodeId, Progress)> {
         self.followers.iter().map(|follower| (follower.id, follower.progress))
     }
@@ -126,14 +134,14 @@ impl Leader {
     }
 
     /// Notes that the log has grown from `previous_end`.
-    pub fn appended(&mut self, previous_end: i64, now: u64) {
-        if self.followers.is_empty() || self.growth.back().is_some_and(|(_, time)| now < time + GROWTH_STEP_MS) {
+    pub fn appended(&mut self, previous_end: i64, max_lag_ms: u64, now: u64) {
+        let step_ms = max_lag_ms / (MAX_GROWTH_MARKS as u64 / 2);
+        if self.followers.is_empty() || self.growth.back().is_some_and(|(_, time)| now < time + step_ms) {
             return;
         }
         if self.growth.len() == MAX_GROWTH_MARKS {
-            // Thins out the older half, evenly enough: the mark that is closest to the one before it goes.
-            let gap = |at: &usize| self.growth[*at].1 - self.growth[at - 1].1;
-            self.growth.remove((1..MAX_GROWTH_MARKS).min_by_key(gap).unwrap_or(1));
+            // Whoever is that far behind is late by any mark. The first stays, to say since when.
+            self.growth.remove(1);
         }
         self.growth.push_back((previous_end, now));
     }

@@ -95,7 +95,7 @@ fn kip_497_a_replica_counts_until_the_controller_has_dropped_it() {
     leader.acknowledged(broker(3), 0, 0);
     assert_eq!(proposed(&mut leader, &log, 5000), None);
     append(&mut log, 0);
-    leader.appended(0, 5000);
+    leader.appended(0, MAX_LAG_MS, 5000);
     leader.acknowledged(broker(2), 0, 1);
     assert_eq!(proposed(&mut leader, &log, 5000 + MAX_LAG_MS), None, "time at rest is no lag");
     assert_eq!(proposed(&mut leader, &log, 5001 + MAX_LAG_MS), Some(vec![2, 1]));
@@ -145,9 +145,10 @@ fn kip_207_nothing_is_shown_or_admitted_below_the_epochs_start() {
 fn a_follower_that_keeps_up_stays_though_it_never_has_the_last_record() {
     let mut log = log_of(&[]);
     let mut leader = lead(&log, 0, &[1, 2]);
-    for offset in 0..1000 {
+    // For an hour, while the third replica is away.
+    for offset in 0..50_000 {
         append(&mut log, 0);
-        leader.appended(offset, offset as u64 * 70);
+        leader.appended(offset, MAX_LAG_MS, offset as u64 * 70);
         leader.acknowledged(broker(2), 0, offset);
         assert_eq!(proposed(&mut leader, &log, offset as u64 * 70), None);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ottla_metadata::is_internal_topic;
 use ottla_metadata::schema::{CreateTopic, Replicas, command};
 use ottla_metadata::settings::{self, Settings};
 use ottla_protocol::messages::*;
@@ -59,6 +60,11 @@ pub fn plan(call: &Call, topic: &NewTopic) -> Plan {
     if !topic.assignments.is_empty() && (partitions, copies) != (USE_DEFAULT, USE_DEFAULT) {
         return Err(
             ErrorCode::INVALID_REQUEST.because("give either an assignment of replicas or the two counts, not both")
+        );
+    }
+    if is_internal_topic(&topic.name) {
+        return Err(
+            ErrorCode::INVALID_TOPIC_EXCEPTION.because("the brokers create that topic themselves; choose another name")
         );
     }
     let mut assignments: Vec<_> = topic.assignments.iter().collect();

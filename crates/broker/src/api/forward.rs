@@ -15,6 +15,7 @@ use crate::view::View;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_ITEMS: usize = 10_000;
+const MAX_NEW_PARTITIONS: i64 = 100_000;
 
 pub type Plan = Result<command::Kind, Refusal>;
 
@@ -36,9 +37,18 @@ impl Call {
         validate_only: bool,
         timeout_ms: i32,
     ) -> Vec<Result<i64, Refusal>> {
-        if plans.len() > MAX_ITEMS {
-            let refusal = ErrorCode::POLICY_VIOLATION
-                .because(format!("a request can change at most {MAX_ITEMS} things; split it"));
+        let new_partitions = plans.iter().flatten().map(|plan| match plan {
+            command::Kind::CreateTopic(create) => i64::from(create.partitions).max(create.assignment.len() as i64),
+            command::Kind::AddPartitions(add) => i64::from(add.to_count) - i64::from(add.from_count),
+            _ => 0,
+        });
+        // The controller does nothing else while it places them.
+        if plans.len() > MAX_ITEMS
+            || plans.len() > 1 && new_partitions.map(|count| count.max(0)).sum::<i64>() > MAX_NEW_PARTITIONS
+        {
+            let limits = format!("{MAX_ITEMS} things and add {MAX_NEW_PARTITIONS} partitions");
+            let refusal =
+                ErrorCode::POLICY_VIOLATION.because(format!("a request can change at most {limits}; split it"));
             return vec![Err(refusal); plans.len()];
         }
         let limit = if timeout_ms > 0 { Duration::from_millis(timeout_ms as u64) } else { DEFAULT_TIMEOUT };

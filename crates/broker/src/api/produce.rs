@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::FutureExt;
-use ottla_metadata::{PartitionKey, is_internal_topic};
+use ottla_metadata::{MAX_TOPIC_NAME_CHARS, PartitionKey, is_internal_topic};
 use ottla_protocol::messages::{ProduceRequest, ProduceResponse, ProducedPartition, ProducedTopic};
 use ottla_protocol::records::{self, BatchHeader, Codec, NO_PRODUCER};
 use ottla_protocol::{ErrorCode, Refusal};
@@ -18,8 +18,9 @@ use crate::view::HostedTopic;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
-/// Inflating more than this takes long enough to hold up other connections.
+/// Inflating more than this, or for longer in one request, moves off the thread that serves other connections.
 const INLINE_COMPRESSED_BYTES: usize = 256 << 10;
+const INLINE_TIME: Duration = Duration::from_millis(5);
 const MAX_GAPS: usize = 4096;
 
 /// The batches that a connection had refused for a passing reason, by producer, epoch and partition.
@@ -54,18 +55,19 @@ impl Gaps {
 type Written = Result<Appended, Refusal>;
 
 pub fn handle(call: Call, request: ProduceRequest, gaps: &mut Gaps) -> Reply {
-    let view = call.broker.view.load();
+    let (view, began) = (call.broker.view.load(), Instant::now());
     let by_id = call.version() >= FIRST_VERSION_WITH_IDS;
     let (mut response, mut waiting, mut has_failed) = (ProduceResponse::default(), Vec::new(), false);
     for data in request.topic_data {
         let topic = view.topic(by_id, data.topic_id, &data.name);
-        let label = || if by_id { data.topic_id.to_string() } else { data.name.clone() };
+        let label =
+            || if by_id { data.topic_id.to_string() } else { data.name.chars().take(MAX_TOPIC_NAME_CHARS).collect() };
         let mut partition_responses = Vec::with_capacity(data.partition_data.len());
         for partition in data.partition_data {
             let (index, batch) = (partition.index, partition.records.into_bytes());
             let header = BatchHeader::parse(&batch).ok();
             let written = gaps.guard(&label, index, header, |follows_a_gap| {
-                append(&call, topic?, index, batch, request.acks, follows_a_gap)
+                append(&call, topic?, index, batch, request.acks, follows_a_gap, began)
             });
             has_failed |= written.is_err();
             partition_responses.push(match (written, topic) {
@@ -92,7 +94,7 @@ pub fn handle(call: Call, request: ProduceRequest, gaps: &mut Gaps) -> Reply {
         return if has_failed { Reply::Close } else { Reply::None };
     }
 
-    let deadline = Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let deadline = began + Duration::from_millis(request.timeout_ms.max(0) as u64);
     let finish = async move {
         for (topic_at, partition_at, key, mut appended) in waiting {
             if let Err(code) =
@@ -120,6 +122,7 @@ fn append(
     mut batch: BytesMut,
     acks: i16,
     follows_a_gap: bool,
+    began: Instant,
 ) -> Written {
     let acks = match acks {
         0 => Acks::None,
@@ -136,8 +139,8 @@ fn append(
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.because("zstd needs Produce v7 or later"));
     }
     let rules = topic.settings.rules(clock::unix_ms());
-    let is_slow = batch.len() > INLINE_COMPRESSED_BYTES
-        && (codec != Codec::None || rules.codec.is_some_and(|wanted| wanted != codec));
+    let needs_codec = codec != Codec::None || rules.codec.is_some_and(|wanted| wanted != codec);
+    let is_slow = needs_codec && (batch.len() > INLINE_COMPRESSED_BYTES || began.elapsed() > INLINE_TIME);
     let header = if is_slow {
         tokio::task::block_in_place(|| records::admit(&mut batch, &rules))
     } else {

@@ -74,7 +74,7 @@ impl Link {
     async fn register(&self, clean_epoch: Option<i64>) -> Result<(), Fatal> {
         let cluster_id = self.folder.cluster_id().map(Uuid::to_bytes).unwrap_or_default();
         let register = schema::Register { broker: Some(self.registration()), clean_epoch, cluster_id };
-        let mut first_refusal = None;
+        let (mut first_refusal, mut has_warned) = (None, false);
         while let Err(refusal) = self.execute_eventually(command::Kind::Register(register.clone())).await {
             // A process that had this id and has died is fenced within one session timeout.
             let patience = Duration::from_millis(self.config.get::<u64>("broker.session.timeout.ms") * 3);
@@ -82,6 +82,9 @@ impl Link {
                 || first_refusal.get_or_insert_with(Instant::now).elapsed() > patience
             {
                 return Err(Fatal(refusal.message));
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!("waiting for an earlier run to be fenced: {refusal}");
             }
             sleep(REGISTER_RETRY_DELAY).await;
         }

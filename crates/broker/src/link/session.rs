@@ -57,7 +57,10 @@ impl Link {
             let now = clock::uptime_ms();
             let is_long = now > alone_since + COMPLAIN_AFTER_MS;
             if is_long && now >= complain_at {
-                tracing::warn!("no controller leads; a majority of the voters must run. Tried {}", faults.join(", "));
+                tracing::warn!(
+                    "no controller leads; a majority of the voters must run, and --voters must give their gRPC ports. Tried {}",
+                    faults.join(", ")
+                );
                 complain_at = now + COMPLAINT_INTERVAL_MS;
             }
             sleep(if is_long { SLOW_ROUND_DELAY } else { ROUND_DELAY }).await;

@@ -45,7 +45,7 @@ impl Partition {
             _ => return true,
         }
         let taken = if item.epochs.is_empty() {
-            self.take_records(state, item)
+            self.take_records(state, item, replier)
         } else {
             self.match_leader(state, item, replier)
         };
@@ -63,8 +63,11 @@ impl Partition {
         true
     }
 
-    fn take_records(&self, state: &mut State, item: &Item) -> Result<(), LogError> {
-        if state.damage.is_some() || !matches!(state.role, Role::Following(Following { matched: Some(_), .. })) {
+    fn take_records(&self, state: &mut State, item: &Item, replier: &Arc<Replier>) -> Result<(), LogError> {
+        // Matched on this very stream, or the acknowledgements would go to one that has ended.
+        let is_matched =
+            matches!(&state.role, Role::Following(Following { matched: Some(on), .. }) if Arc::ptr_eq(on, replier));
+        if state.damage.is_some() || !is_matched {
             return Err(LogError::Unfit("the log has not been matched".into()));
         }
         state.log.append_as_follower(&item.records, item.leader_epoch, state.roll(), clock::unix_ms())

@@ -43,8 +43,8 @@ impl Leading {
     }
 
     fn probe_later(&mut self, follower: NodeId) {
-        if self.leader.progress(follower) != Some(Progress::Unmatched) {
-            self.leader.set_progress(follower, Progress::Unmatched);
+        self.leader.set_progress(follower, Progress::Unmatched);
+        if self.probe_at.iter().all(|(id, _)| *id != follower) {
             self.probe_at.push((follower, clock::uptime_ms() + PROBE_DELAY_MS));
         }
     }
@@ -93,7 +93,7 @@ impl Partition {
         if leading.peers.is_empty() {
             return;
         }
-        leading.leader.appended(base_offset, clock::uptime_ms());
+        leading.leader.appended(base_offset, self.node.max_lag_ms, clock::uptime_ms());
         leading.announced = (log.start_offset(), log.high_watermark());
         let item = self.item(leading, log, batch);
         for peer in &leading.peers {

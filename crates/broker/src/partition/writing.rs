@@ -95,9 +95,11 @@ impl Partition {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS
                 .because(format!("only the replicas {isr:?} are in sync, fewer than min.insync.replicas")));
         }
+        let may_overtake =
+            || follows_a_gap || header.base_sequence > 0 && leading.leader.is_fresh_successor(clock::uptime_ms());
         let (base_offset, end_offset, max_timestamp) = match state.log.producers().admit(header)? {
             Admission::Retry { base_offset, end_offset, max_timestamp } => (base_offset, end_offset, max_timestamp),
-            Admission::Unknown if follows_a_gap => {
+            Admission::Unknown if may_overtake() => {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
             }
             Admission::Next | Admission::Unknown => {

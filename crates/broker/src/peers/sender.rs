@@ -37,7 +37,7 @@ pub async fn keep_stream(node: Arc<Node>, peer: Arc<Peer>) {
             let now = clock::uptime_ms();
             if now > *failing_since.get_or_insert(now) + COMPLAIN_AFTER_MS {
                 tracing::warn!(
-                    "cannot replicate to broker {} at {}: {}; check its --rpc-advertise",
+                    "cannot replicate to broker {} at {}: {}; if it is running, check its --rpc-advertise",
                     peer.id,
                     follower.rpc_address,
                     status.message()

@@ -9,10 +9,10 @@ use bytes::Bytes;
 use ottla_protocol::ErrorCode;
 use ottla_protocol::messages::{FetchPartition, FetchRequest, FetchTopic, FetchedPartition};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::admin::OffsetAt;
-use crate::client::{Lane, RETRY_DELAY};
+use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
 use crate::{Admin, Client, Error, Result, TopicPartition, by_topic};
 
 const MAX_WAIT_MS: i32 = 500;
@@ -48,6 +48,8 @@ pub struct Consumer {
     /// At most one fetch per leader, since the second would wait behind the first.
     busy_leaders: HashSet<i32>,
     tasks: JoinSet<Done>,
+    /// The partitions whose last attempt failed: when to warn of it, and why.
+    stalled: BTreeMap<TopicPartition, (Option<Instant>, Error)>,
     /// Reported once the records before it have been.
     failure: Option<Error>,
 }
@@ -66,8 +68,8 @@ enum Progress {
 impl Consumer {
     /// `reset` is `Beginning` or `End`: where to go on when the records at a position are gone.
     pub fn new(client: &Client, reset: Start) -> Self {
-        let (positions, busy, busy_leaders, tasks, failure) = Default::default();
-        Self { client: client.clone(), reset, positions, busy, busy_leaders, tasks, failure }
+        let (positions, busy, busy_leaders, tasks, stalled, failure) = Default::default();
+        Self { client: client.clone(), reset, positions, busy, busy_leaders, tasks, stalled, failure }
     }
 
     /// Begins to read a partition, or moves to another place in it.
@@ -77,6 +79,12 @@ impl Consumer {
 
     pub fn unassign(&mut self, partition: &TopicPartition) {
         self.positions.remove(partition);
+        self.stalled.remove(partition);
+    }
+
+    /// The partitions that cannot be read at present, each with its last failure. `poll` keeps trying them.
+    pub fn stalled(&self) -> impl Iterator<Item = (&TopicPartition, &Error)> {
+        self.stalled.iter().map(|(partition, (_, error))| (partition, error))
     }
 
     /// Waits for at least one record, through any broker's failure. Safe to cancel.
@@ -107,6 +115,7 @@ impl Consumer {
         records: &mut Vec<ConsumedRecord>,
     ) -> Result<()> {
         let Some(position) = self.positions.get_mut(partition) else { return Ok(()) };
+        let stalled = self.stalled.remove(partition);
         match (result, position) {
             (Ok(Progress::Located(offset)), position) => *position = Start::Offset(offset),
             (Ok(Progress::Fetched(fetched)), Start::Offset(offset)) => {
@@ -124,7 +133,14 @@ impl Consumer {
                 *position = self.reset;
             }
             (Err(error), _) if !error.is_retriable() => return Err(error),
-            _ => {}
+            (Err(error), _) => {
+                let mut warn_at = stalled.map_or(Some(Instant::now() + WARNING_DELAY), |(warn_at, _)| warn_at);
+                if warn_at.take_if(|time| *time <= Instant::now()).is_some() {
+                    tracing::warn!("still trying to read {partition}: {error}");
+                }
+                self.stalled.insert(partition.clone(), (warn_at, error));
+            }
+            (Ok(Progress::Fetched(_)), _) => {}
         }
         Ok(())
     }

@@ -37,6 +37,7 @@ pub struct Queue {
 pub struct Batch {
     pub bytes: BytesMut,
     pub receipt: Receipt,
+    pub has_warned: bool,
 }
 
 pub struct Receipt {
@@ -126,7 +127,7 @@ impl Queue {
                     (producer_id, self.epoch, self.next_sequence);
                 self.next_sequence = header.last_sequence().wrapping_add(1) & i32::MAX;
             }
-            Some(Batch { bytes: builder.finish(codec), receipt })
+            Some(Batch { bytes: builder.finish(codec), receipt, has_warned: false })
         });
         self.is_busy = batch.is_some();
         batch

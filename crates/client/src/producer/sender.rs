@@ -11,7 +11,7 @@ use tokio::time::sleep;
 
 use super::accumulator::Batch;
 use super::{Shared, Stored};
-use crate::client::{Lane, RETRY_DELAY};
+use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
 use crate::{Error, Result, TopicPartition, by_topic};
 
 /// A request takes no further batch once it has this many bytes.
@@ -52,7 +52,7 @@ async fn deliver(shared: Arc<Shared>, leader: Option<i32>, load: Load) {
         None => Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, format!("{} has no leader", load[0].0))),
     };
     let mut again = Vec::new();
-    for (partition, batch) in load {
+    for (partition, mut batch) in load {
         let offset = offsets
             .as_mut()
             .map_err(|error| error.clone())
@@ -60,6 +60,9 @@ async fn deliver(shared: Arc<Shared>, leader: Option<i32>, load: Load) {
         let age = batch.receipt.created_at.elapsed();
         let outcome = match offset {
             Err(error) if error.is_retriable() && age < shared.options.delivery_timeout => {
+                if age > WARNING_DELAY && !std::mem::replace(&mut batch.has_warned, true) {
+                    tracing::warn!("still trying to write to {partition}: {error}");
+                }
                 again.push((partition, batch));
                 continue;
             }

@@ -53,7 +53,7 @@ impl Draft {
         }
         if add.to_count <= present {
             return Err(ErrorCode::INVALID_PARTITIONS
-                .because(format!("topic {} has {present} partitions, and their number can only grow", topic.name)));
+                .because(format!("the number of partitions can only grow, and topic {} has {present}", topic.name)));
         }
         self.check_partition_count(present, add.to_count)?;
         let count = (add.to_count - present) as usize;

@@ -40,6 +40,9 @@ pub struct NodeArgs {
     /// A server.properties file; OTTLA_* variables and then flags override it
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// The same file, as Kafka's start script takes it
+    #[arg(value_name = "FILE", conflicts_with = "config", hide = true)]
+    pub file: Option<PathBuf>,
     /// One setting, by its Kafka name; may repeat
     #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<String>,
@@ -78,7 +81,7 @@ pub(super) fn gather(
     args: &NodeArgs,
     environment: impl Iterator<Item = (String, String)>,
 ) -> Result<(Settings, Vec<String>), Fatal> {
-    let file = args.config.as_deref().map(from_file).transpose()?.unwrap_or_default();
+    let file = args.config.as_deref().or(args.file.as_deref()).map(from_file).transpose()?.unwrap_or_default();
     let (mut values, mut warnings) = (Settings::new(), Vec::new());
     for mut source in [file, from_environment(environment), from_flags(args)?] {
         source

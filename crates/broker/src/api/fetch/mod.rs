@@ -18,6 +18,8 @@ use super::Call;
 use crate::net::Response;
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;
+/// A client that goes away is not noticed while its fetch waits.
+const MAX_WAIT: Duration = Duration::from_secs(600);
 
 pub async fn handle(call: Call, mut request: FetchRequest) -> Response {
     let shared = &call.broker.shared;
@@ -27,7 +29,7 @@ pub async fn handle(call: Call, mut request: FetchRequest) -> Response {
     };
     let max_bytes = (request.max_bytes.max(0) as usize).min(shared.fetch_max_bytes);
     let min_bytes = (request.min_bytes.max(0) as usize).min(max_bytes.max(1));
-    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64);
+    let deadline = Instant::now() + Duration::from_millis(request.max_wait_ms.max(0) as u64).min(MAX_WAIT);
     let found = loop {
         let watcher = Arc::new(Notify::new());
         let gathered = gather(&call, &session, max_bytes, &watcher).await;

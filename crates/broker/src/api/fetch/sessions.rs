@@ -15,7 +15,9 @@ const FIRST_EPOCH: i32 = 0;
 const LAST_EPOCH: i32 = -1;
 /// A session must have been idle this long before a newcomer takes its place.
 const EVICTION_IDLE_MS: u64 = 120_000;
-const MAX_SESSION_PARTITIONS: usize = 100_000;
+/// Sessions with more partitions than the first share a limit, which is the second.
+const SMALL_SESSION_PARTITIONS: usize = 100;
+const MAX_PARTITIONS_IN_SESSIONS: usize = 500_000;
 
 pub struct Sessions {
     slots: usize,
@@ -67,17 +69,22 @@ impl Sessions {
 
     /// Gives the id for the response, which is 0 if the session is not kept.
     pub fn check_in(&self, mut session: Session) -> i32 {
-        if session.next_epoch.is_none() || !(1..=MAX_SESSION_PARTITIONS).contains(&session.wanted.len()) {
+        if session.next_epoch.is_none() || session.wanted.is_empty() {
             return NO_SESSION;
         }
         // Those that were served go last, so that a busy partition cannot starve the others.
         session.wanted.sort_by_key(|wanted| wanted.was_served);
         session.used_at = clock::uptime_ms();
         let mut resting = self.resting.lock();
-        if resting.len() >= self.slots {
+        let is_full = |resting: &HashMap<i32, Session>| {
+            let partitions = || resting.values().chain([&session]).map(|each| each.wanted.len()).sum::<usize>();
+            resting.len() >= self.slots
+                || session.wanted.len() > SMALL_SESSION_PARTITIONS && partitions() > MAX_PARTITIONS_IN_SESSIONS
+        };
+        if is_full(&resting) {
             resting.retain(|_, other| other.used_at + EVICTION_IDLE_MS > session.used_at);
         }
-        if resting.len() >= self.slots {
+        if is_full(&resting) {
             return NO_SESSION;
         }
         while session.id == NO_SESSION || resting.contains_key(&session.id) {
