@@ -12,7 +12,7 @@ import urllib.request
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BIN = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+BIN = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / os.environ.get("PROFILE", "debug")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OTTLA_")}
 # Below the range that the kernel gives to outgoing connections, so a stopped node's port stays free.
 unused_ports = random.sample(range(20000, 32000), 6000)
@@ -102,6 +102,12 @@ class Node:
             return b"".join(path.read_bytes() for path in sorted(self.folder.glob(f"{topic}-{partition}/*.log")))
         except FileNotFoundError:
             return self.stored(topic, partition)
+
+    def size(self, topic):
+        try:
+            return sum(path.stat().st_size for path in self.folder.glob(f"{topic}-0/*.log"))
+        except FileNotFoundError:
+            return self.size(topic)
 
 
 class Cluster:

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from cluster import Cluster
+from members import SETTINGS
 
 topic_numbers = itertools.count()
 
@@ -26,7 +27,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """Three nodes for the tests that do no harm to them."""
-    with Cluster(tmp_path_factory.mktemp("shared"), 3) as cluster:
+    with Cluster(tmp_path_factory.mktemp("shared"), 3, SETTINGS) as cluster:
         yield cluster.start()
 
 

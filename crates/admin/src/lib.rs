@@ -1,6 +1,7 @@
 //! Internal: `ottla-admin`. Commands are a noun and then a verb, and each gives text or, with `--json`, JSON.
 
 mod cluster;
+mod group;
 mod report;
 mod topic;
 
@@ -27,6 +28,9 @@ enum Noun {
     /// Create, list, describe, alter or delete topics
     #[command(subcommand)]
     Topic(topic::Verb),
+    /// List, describe or delete consumer groups, or move their offsets
+    #[command(subcommand)]
+    Group(group::Verb),
     /// Describe the brokers and controllers
     #[command(subcommand)]
     Cluster(cluster::Verb),
@@ -35,6 +39,7 @@ enum Noun {
 const EXAMPLES: &str = "Examples:
   ottla-admin topic create poems --partitions 3 --replicas 3 --config retention.ms=86400000
   ottla-admin topic describe poems
+  ottla-admin group describe readers --watch
   ottla-admin cluster describe --json";
 
 pub fn main() -> ExitCode {
@@ -45,6 +50,7 @@ async fn run(args: Args) -> Result<(), Failure> {
     let client = args.cluster.connect().await?;
     let report = match args.noun {
         Noun::Topic(verb) => topic::run(&client, verb).await?,
+        Noun::Group(verb) => group::run(&client, verb, args.json).await?,
         Noun::Cluster(verb) => cluster::run(&client, verb).await?,
     };
     Ok(report.print(args.json)?)

@@ -1,9 +1,14 @@
 //! A command's result, in both its forms.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
+use ottla_cli::Failure;
 use serde_json::Value;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 pub struct Report {
     pub json: Value,
@@ -14,6 +19,26 @@ impl Report {
     pub fn print(&self, as_json: bool) -> io::Result<()> {
         let mut output = io::stdout().lock();
         if as_json { writeln!(output, "{:#}", self.json) } else { writeln!(output, "{}", self.text.trim_end()) }
+    }
+}
+
+/// Prints a new report again and again, until the user has had enough.
+pub async fn watch(as_json: bool, make: impl AsyncFn() -> Result<Report, Failure>) -> Result<Report, Failure> {
+    let repeat = async {
+        loop {
+            let Report { json, text } = make().await?;
+            match (as_json, io::stdout().is_terminal()) {
+                (true, _) => writeln!(io::stdout(), "{json}")?,
+                (false, is_terminal) => {
+                    writeln!(io::stdout(), "{}{text}", if is_terminal { CLEAR_SCREEN } else { "" })?
+                }
+            }
+            tokio::time::sleep(WATCH_INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        failed = repeat => failed,
+        () = ottla_cli::interrupted()? => Err(Failure::Unwanted),
     }
 }
 

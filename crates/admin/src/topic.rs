@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use crate::report::{Report, cell, count, table};
 
 /// A partition that is changing its leader gets this long to state its offsets.
-const OFFSETS_PATIENCE: Duration = Duration::from_secs(1);
+pub const OFFSETS_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

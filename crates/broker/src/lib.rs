@@ -3,6 +3,7 @@
 //! It never imports the controller, and learns of the cluster only from committed metadata.
 
 mod api;
+mod coordinator;
 mod link;
 mod net;
 mod node;
@@ -24,6 +25,8 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tonic::service::RoutesBuilder;
 
+use crate::coordinator::Coordinators;
+use crate::coordinator::groups::GroupMachine;
 use crate::node::Node;
 use crate::view::View;
 
@@ -37,6 +40,8 @@ pub struct Broker {
     /// The broker epoch of the last run, if that stopped cleanly.
     clean_epoch: Option<i64>,
     shared: api::Shared,
+    groups: Coordinators<GroupMachine>,
+    group_settings: ottla_groups::Settings,
 }
 
 impl Broker {
@@ -50,6 +55,8 @@ impl Broker {
         let recovered = storage::recover(&folder)?;
         let broker = Arc::new(Self {
             shared: api::Shared::new(&config),
+            groups: Coordinators::default(),
+            group_settings: ottla_groups::Settings::resolve(config.layers()),
             node: Arc::new(Node::new(config, folder, data)),
             view: ArcSwap::default(),
             reconciler: Mutex::new(Some(reconcile::Reconciler::new(recovered.replicas))),
@@ -68,6 +75,9 @@ impl Broker {
         node.data.spawn(net::serve(self.clone(), listeners));
         node.data.spawn(upkeep::tend_active(node.clone()));
         node.data.spawn(upkeep::expire(self.clone()));
+        node.data.spawn(upkeep::compact(self.clone()));
+        let broker = self.clone();
+        node.data.spawn(async move { broker.groups.keep_time(&broker).await });
         tokio::select! {
             fatal = node.link.run(self.clean_epoch) => fatal,
             fatal = reconcile::follow_metadata(self.clone()) => fatal,

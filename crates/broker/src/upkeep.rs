@@ -1,4 +1,4 @@
-//! The broker's two timers. A partition at rest is on neither list and has none of its own.
+//! The broker's timers. A partition has none of its own.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -71,5 +71,22 @@ pub async fn expire(broker: Arc<Broker>) {
             })
             .await,
         );
+    }
+}
+
+/// One partition at a time, so that there is only ever one map of keys in memory.
+pub async fn compact(broker: Arc<Broker>) {
+    let config = &broker.node.config;
+    let (rest_ms, key_map_bytes) = (config.get("log.cleaner.backoff.ms"), config.get("log.cleaner.dedupe.buffer.size"));
+    loop {
+        sleep(Duration::from_millis(rest_ms)).await;
+        let view = broker.view.load_full();
+        let round = move || {
+            let compacted = view.topics.values().filter(|topic| topic.settings.compaction.is_some());
+            compacted
+                .flat_map(|topic| topic.replicas.iter().flatten())
+                .for_each(|partition| partition.compact(key_map_bytes));
+        };
+        drop(tokio::task::spawn_blocking(round).await);
     }
 }

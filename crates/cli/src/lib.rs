@@ -1,5 +1,7 @@
 //! Internal: what the command-line tools share. Data goes to standard output, and all else to standard error.
 
+pub mod time;
+
 use std::fmt::Display;
 use std::io;
 use std::process::ExitCode;
@@ -39,8 +41,8 @@ impl ClusterArgs {
 pub enum Failure {
     /// One sentence for the user.
     Message(String),
-    /// Whoever read the output has gone, as `head` does. That is no error.
-    ClosedPipe,
+    /// Whoever read the output has gone, as `head` does, or has pressed Ctrl-C. That is no error.
+    Unwanted,
 }
 
 impl Failure {
@@ -59,7 +61,7 @@ impl From<Error> for Failure {
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::BrokenPipe {
-            Self::ClosedPipe
+            Self::Unwanted
         } else {
             Self::new(format!("cannot write the output: {error}"))
         }
@@ -78,7 +80,7 @@ pub fn run(tool: impl Future<Output = Result<(), Failure>>) -> ExitCode {
             result
         });
     match result {
-        Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
+        Ok(()) | Err(Failure::Unwanted) => ExitCode::SUCCESS,
         Err(Failure::Message(message)) => {
             eprintln!("error: {message}");
             ExitCode::FAILURE

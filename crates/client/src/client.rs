@@ -43,6 +43,7 @@ struct Inner {
 pub(crate) enum Lane {
     Quick,
     Admin,
+    Coordinator,
     Produce,
     Fetch,
 }

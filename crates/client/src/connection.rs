@@ -60,6 +60,7 @@ impl Connection {
         let newest = match api {
             // Later versions name topics by id, and would fail on a topic that was created again.
             Api::Produce | Api::Fetch => 12,
+            Api::OffsetCommit | Api::OffsetFetch => 9,
             _ => *api.versions().end(),
         };
         let shared = self.offered.get(&(api as i16)).map(|range| (range.min_version, range.max_version.min(newest)));

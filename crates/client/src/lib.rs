@@ -16,17 +16,20 @@ pub mod admin;
 mod client;
 mod connection;
 mod consumer;
+mod coordinator;
 mod error;
 mod producer;
 mod routes;
 
 pub use admin::Admin;
 pub use client::Client;
-pub use consumer::{ConsumedRecord, Consumer, Start};
+pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, Start};
 pub use error::{Error, Result};
 pub use ottla_protocol::ErrorCode;
 pub use ottla_protocol::records::Codec;
 pub use producer::{Acks, Delivery, Producer, ProducerOptions, Record, Stored};
+
+pub type Offsets = std::collections::BTreeMap<TopicPartition, i64>;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {

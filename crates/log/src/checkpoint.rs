@@ -11,6 +11,7 @@ use ottla_protocol::{Uuid, structures};
 use parking_lot::Mutex;
 
 use crate::disk::Disk;
+use crate::log::Cleaned;
 use crate::producers::StoredProducers;
 use crate::sealed::{self, SealError};
 use crate::segment::SegmentInfo;
@@ -30,6 +31,7 @@ structures! {
         segments: Vec<SegmentInfo>,
         epochs: Vec<EpochStart>,
         producers: StoredProducers,
+        cleaned: Cleaned,
     }
 }
 

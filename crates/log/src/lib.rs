@@ -7,6 +7,8 @@
 //! no CRC covers, is found.
 
 mod checkpoint;
+#[cfg(test)]
+mod compaction_tests;
 pub mod disk;
 mod epochs;
 mod index;
@@ -21,7 +23,10 @@ use std::io;
 use std::path::PathBuf;
 
 pub use epochs::{EpochStart, Epochs};
-pub use log::{Found, Log, Lookup, Opened, Roll, Seek, SyncJob, Synced, TimeSearch, TimedOffset};
+pub use log::{
+    Compaction, CompactionRules, Found, Log, Lookup, Opened, Rewritten, Roll, Seek, SyncJob, Synced, TimeSearch,
+    TimedOffset,
+};
 pub use producers::{Admission, Producers};
 pub use segment::Slice;
 

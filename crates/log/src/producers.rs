@@ -102,6 +102,11 @@ impl Producers {
         });
     }
 
+    /// The base offsets of the batches whose retries would be recognised.
+    pub(crate) fn remembered_batches(&self) -> impl Iterator<Item = i64> {
+        self.by_id.values().flat_map(|producer| &producer.batches).map(|batch| batch.base_offset)
+    }
+
     pub(crate) fn commit_before(&mut self, offset: i64) {
         while self.undo.pop_front_if(|undo| undo.offset < offset).is_some() {}
     }

@@ -57,6 +57,11 @@ impl SegmentInfo {
         entry
     }
 
+    /// The time by which it ages. A timestamp in the future, or none, must not keep a segment for ever.
+    pub(crate) fn newest_ms(&self) -> i64 {
+        if self.max_timestamp < 0 { self.last_append_ms } else { self.max_timestamp.min(self.last_append_ms) }
+    }
+
     /// The file's name without its extension.
     pub(crate) fn stem(&self) -> String {
         match self.generation {
@@ -136,6 +141,9 @@ impl Segment {
     /// Accounts for a batch that has been written at the end.
     pub fn observe(&mut self, batch: &BatchHeader, now_ms: i64) {
         self.info.last_append_ms = now_ms;
+        if self.info.size == 0 {
+            self.info.first_append_ms = now_ms;
+        }
         if let Some(entry) = self.info.grow(batch) {
             self.shared.index.lock().entries.push(entry);
         }

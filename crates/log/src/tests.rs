@@ -10,12 +10,12 @@ use crate::*;
 const FOLDER: &str = "/data/t-0";
 const ROLL: Roll = Roll { bytes: 100_000, age_ms: i64::MAX };
 
-fn new_log() -> (Arc<MemoryDisk>, Log) {
+pub fn new_log() -> (Arc<MemoryDisk>, Log) {
     let disk = Arc::new(MemoryDisk::default());
     (disk.clone(), Log::new(disk, FOLDER.into(), Uuid([1; 16])))
 }
 
-fn reopen(disk: &Arc<MemoryDisk>) -> Log {
+pub fn reopen(disk: &Arc<MemoryDisk>) -> Log {
     match Log::open(disk.clone(), FOLDER.into(), 0).unwrap() {
         Found::Log(opened) => opened.log,
         Found::NeverSynced => Log::new(disk.clone(), FOLDER.into(), Uuid([1; 16])),
@@ -51,7 +51,7 @@ fn read(log: &Log, from: i64, until: i64, max_bytes: usize) -> Vec<u8> {
     checked
 }
 
-fn contents(log: &Log) -> Vec<Vec<u8>> {
+pub fn contents(log: &Log) -> Vec<Vec<u8>> {
     let (mut all, mut offset) = (Vec::new(), log.start_offset());
     while offset < log.end_offset() {
         for batch in records::batches(&read(log, offset, i64::MAX, 30_000)) {
@@ -63,11 +63,11 @@ fn contents(log: &Log) -> Vec<Vec<u8>> {
     all
 }
 
-fn header(batch: &[u8]) -> BatchHeader {
+pub fn header(batch: &[u8]) -> BatchHeader {
     BatchHeader::parse(batch).unwrap()
 }
 
-fn files(disk: &MemoryDisk) -> Vec<String> {
+pub fn files(disk: &MemoryDisk) -> Vec<String> {
     disk.list(Path::new(FOLDER)).unwrap().into_iter().map(|(name, _)| name).collect()
 }
 

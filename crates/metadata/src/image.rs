@@ -30,6 +30,7 @@ pub struct Image {
 pub struct Topic {
     pub id: Uuid,
     pub name: String,
+    pub has_default_copies: bool,
     pub settings: Settings,
     pub partitions: Vec<Arc<Partition>>,
 }
@@ -128,12 +129,18 @@ impl Image {
         match record.kind.as_ref().expect("the metadata holds a record from a newer release; run that release") {
             Kind::Cluster(cluster) => self.cluster = cluster.clone(),
             Kind::Broker(broker) => drop(self.brokers.insert(broker.id, Arc::new(broker.clone()))),
-            Kind::TopicCreated(TopicCreated { id, name }) => {
+            Kind::TopicCreated(TopicCreated { id, name, has_default_copies }) => {
                 let id = Uuid::from_slice(id);
                 Arc::make_mut(&mut self.topic_ids).insert(name.clone(), id);
                 Arc::make_mut(&mut self.topics).insert(
                     id,
-                    Arc::new(Topic { id, name: name.clone(), settings: Settings::new(), partitions: vec![] }),
+                    Arc::new(Topic {
+                        id,
+                        name: name.clone(),
+                        has_default_copies: *has_default_copies,
+                        settings: Settings::new(),
+                        partitions: vec![],
+                    }),
                 );
             }
             Kind::TopicDeleted(deleted) => self.delete_topic(Uuid::from_slice(&deleted.id)),
@@ -186,7 +193,11 @@ impl Image {
         kinds.extend(self.deleted_topics.iter().map(|id| Kind::TopicDeleted(TopicDeleted { id: id.to_bytes() })));
         for topic in self.topics.values() {
             let id = topic.id.to_bytes();
-            kinds.push(Kind::TopicCreated(TopicCreated { id: id.clone(), name: topic.name.clone() }));
+            kinds.push(Kind::TopicCreated(TopicCreated {
+                id: id.clone(),
+                name: topic.name.clone(),
+                has_default_copies: topic.has_default_copies,
+            }));
             kinds.push(settings(resource::Kind::TopicId(id.clone()), &topic.settings));
             kinds.extend(topic.keyed_partitions().map(|(key, partition)| {
                 Kind::PartitionSet(PartitionSet {

@@ -152,6 +152,8 @@ impl Liveness {
         }
         self.inquiries.retain(|key, inquiry| inquiry.conclude(draft, *key, now));
 
+        draft.add_missing_copies();
+
         if let Some(interval_ms) = self.timings.preferred_leader_interval_ms
             && now >= self.balanced_at + interval_ms
         {

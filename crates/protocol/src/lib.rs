@@ -6,6 +6,7 @@
 mod declare;
 
 mod api;
+pub mod embedded;
 mod error_code;
 pub mod frame;
 pub mod messages;

@@ -11,8 +11,8 @@ use crate::wire::{Reader, Records, Wire, Writer};
 use crate::{Api, ErrorCode, Request, Uuid};
 
 const SAMPLES: u64 = 40;
-/// Fields of versions newer than the oracle.
-const UNKNOWN_TO_ORACLE: &[&str] = &["is_cordoned"];
+/// Fields of versions newer than the oracle, and Ottla's own.
+const UNKNOWN_TO_ORACLE: &[&str] = &["is_cordoned", "wants_last_rebalance", "began_at_ms"];
 
 pub fn compare<Ours, Theirs>()
 where
@@ -66,6 +66,10 @@ fn compare_body<Ours: Wire + Debug, Theirs: theirs::Decodable + theirs::Encodabl
     // Equal bytes would not show two fields of one type in the wrong order.
     let mut their_values = named_values(&theirs);
     for value in named_values(&ours).into_iter().filter(|(name, _)| !UNKNOWN_TO_ORACLE.contains(&name.as_str())) {
+        // Where one structure serves several messages, it has a field that some of them never carry.
+        if value.0 == "topic_id" && value.1 == format!("{:?}", Uuid::NONE) {
+            continue;
+        }
         let found = their_values.iter().position(|theirs| *theirs == value);
         their_values.swap_remove(found.unwrap_or_else(|| panic!("{api:?} v{version}: no {value:?} in {theirs:?}")));
     }
@@ -139,6 +143,8 @@ samples! {
     i64 => |random| random.i64(..),
     ErrorCode => |random| ErrorCode(random.i16(..)),
     Uuid => |random| Uuid(random.u128(..).to_be_bytes()),
+    crate::messages::Extras => |_random| Self::default(),
+    crate::messages::Rebalance => |_random| Self::default(),
     // Some lengths need a varint of two bytes.
     String => |random| (0..[0, 3, 9, 140][random.usize(..4)]).map(|_| random.alphanumeric()).collect(),
     Bytes => |random| String::sample(random).into(),

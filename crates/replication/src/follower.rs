@@ -27,3 +27,9 @@ pub fn cut_for(log: &Log, leader_epochs: &Epochs, leader_start: i64) -> Cut {
 pub fn acknowledgeable(log: &Log, flush_messages: i64) -> i64 {
     if log.end_offset() - log.synced_offset() < flush_messages { log.end_offset() } else { log.synced_offset() }
 }
+
+/// Whether the leader has dropped tombstones that this log never got, so that it may hold deleted values.
+/// Tombstones wait for every replica, so this is a replica that lost some of what it once had.
+pub fn has_missed_tombstones(log: &Log, leader_purged_before: i64) -> bool {
+    leader_purged_before > log.end_offset().max(log.purged_before())
+}

@@ -173,6 +173,14 @@ impl Leader {
         self.counted().try_fold(start, |least, follower| Some(least.min(follower.acknowledged?.0)))
     }
 
+    /// What every replica holds, in sync or not. Compaction drops no tombstone beyond this.
+    pub fn replicated_before(&self, log: &Log) -> i64 {
+        self.followers
+            .iter()
+            .map(|follower| follower.acknowledged.map_or(0, |(offset, _)| offset))
+            .fold(log.high_watermark(), i64::min)
+    }
+
     /// Whether no member of the ISR has anything to acknowledge, so that time alone can change nothing.
     pub fn is_settled(&self, log: &Log) -> bool {
         self.counted().all(|follower| self.behind_since(follower, log).is_none())

@@ -7,5 +7,5 @@ mod leader;
 #[cfg(test)]
 mod tests;
 
-pub use follower::{Cut, acknowledgeable, cut_for};
+pub use follower::{Cut, acknowledgeable, cut_for, has_missed_tombstones};
 pub use leader::{Leader, Progress, Proposal};

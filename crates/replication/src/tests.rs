@@ -161,3 +161,15 @@ fn with_flush_messages_only_synced_records_are_acknowledged() {
     log.sync().unwrap();
     assert_eq!(acknowledgeable(&log, 1), 2);
 }
+
+#[test]
+fn a_tombstone_waits_for_a_replica_that_is_out_of_sync() {
+    let mut log = log_of(&[0; 5]);
+    log.commit(5);
+    let mut leader = lead(&log, 0, &[1, 2]);
+    leader.acknowledged(broker(2), 0, 5);
+    assert_eq!(leader.replicated_before(&log), 0);
+    leader.acknowledged(broker(3), 0, 2);
+    assert_eq!(leader.replicated_before(&log), 2);
+    assert_eq!([5, 6].map(|purged_before| has_missed_tombstones(&log, purged_before)), [false, true]);
+}

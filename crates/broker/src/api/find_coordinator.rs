@@ -1,14 +1,79 @@
-//! FindCoordinator, v0 to v6. There are no coordinators, but librdkafka uses lz4 only if this is offered.
+//! FindCoordinator, v0 to v6. The first one creates the coordinators' topic.
 
-use ottla_protocol::ErrorCode;
+use ottla_metadata::schema::{CreateTopic, command};
+use ottla_metadata::{Image, OFFSETS_TOPIC};
 use ottla_protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
+use ottla_protocol::{ErrorCode, Refusal};
+use ottla_server::random_id;
 
-use super::Call;
+use super::{Call, create_topics};
+use crate::coordinator::partition_for;
 
-pub async fn handle(_: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
-    let error_code = ErrorCode::COORDINATOR_NOT_AVAILABLE;
-    let error_message = Some("groups and transactions are not served; assign partitions instead".to_owned());
-    let unavailable = |key| Coordinator { key, error_code, error_message: error_message.clone(), ..Default::default() };
-    let coordinators = request.coordinator_keys.into_iter().map(unavailable).collect();
-    FindCoordinatorResponse { error_code, error_message, node_id: -1, port: -1, coordinators, ..Default::default() }
+const GROUP: i8 = 0;
+const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
+const CREATE_TIMEOUT_MS: i32 = 2000;
+
+pub async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
+    let topic = match request.key_type {
+        GROUP => ensure_topic(&call, OFFSETS_TOPIC, "offsets.topic").await,
+        _ => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because("only groups have coordinators")),
+    };
+    let image = &call.view().image;
+    let locate = |key: String| {
+        topic.clone().and_then(|topic| find(&call, image, topic, &key)).unwrap_or_else(|Refusal { code, message }| {
+            Coordinator { key, error_code: code, error_message: Some(message), ..Default::default() }
+        })
+    };
+    if call.version() >= FIRST_VERSION_WITH_MANY_KEYS {
+        return FindCoordinatorResponse {
+            coordinators: request.coordinator_keys.into_iter().map(locate).collect(),
+            ..Default::default()
+        };
+    }
+    let Coordinator { node_id, host, port, error_code, error_message, .. } = locate(request.key);
+    FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() }
+}
+
+fn find(call: &Call, image: &Image, topic: &str, key: &str) -> Result<Coordinator, Refusal> {
+    let leader = image
+        .topic_named(topic)
+        .and_then(|topic| topic.partition(partition_for(topic, key)))
+        .map(|partition| partition.leader);
+    let endpoint = leader.and_then(|leader| call.endpoint(image, leader));
+    let endpoint = endpoint.ok_or_else(|| {
+        ErrorCode::COORDINATOR_NOT_AVAILABLE.because(format!("its partition of {topic} has no leader"))
+    })?;
+    Ok(Coordinator {
+        key: key.into(),
+        node_id: endpoint.node_id,
+        host: endpoint.host,
+        port: endpoint.port,
+        ..Default::default()
+    })
+}
+
+/// `prefix` begins the names of the settings that shape the topic.
+async fn ensure_topic(call: &Call, name: &'static str, prefix: &str) -> Result<&'static str, Refusal> {
+    if call.view().image.topic_named(name).is_some() {
+        return Ok(name);
+    }
+    create_topics::await_first_brokers(call).await;
+    let given = call.config().layers();
+    let segment_bytes = given.text(&format!("{prefix}.segment.bytes"));
+    let settings =
+        [("cleanup.policy", "compact"), ("segment.bytes", segment_bytes), ("unclean.leader.election.enable", "false")];
+    let create = CreateTopic {
+        id: random_id().to_bytes(),
+        name: name.into(),
+        partitions: given.get(&format!("{prefix}.num.partitions")),
+        replication_factor: given.optional(&format!("{prefix}.replication.factor")),
+        assignment: Vec::new(),
+        settings: settings.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+    };
+    match call.forward(vec![Ok(command::Kind::CreateTopic(create))], false, CREATE_TIMEOUT_MS).await.pop() {
+        Some(Err(refusal)) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => {
+            Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because(format!("cannot create {name}: {refusal}")))
+        }
+        _ => Ok(name),
+    }
 }

@@ -1,9 +1,10 @@
-//! Kafka's APIs, a file for each. This one decodes a request and finds its handler.
+//! Kafka's APIs, a file for each or for a close family. This one decodes a request and finds its handler.
 
 mod alter_configs;
 mod api_versions;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
@@ -13,12 +14,16 @@ mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
 mod forward;
+mod group_admin;
+mod group_members;
+mod group_offsets;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -67,6 +72,7 @@ impl Shared {
 pub struct Client {
     broker: Arc<Broker>,
     listener: usize,
+    peer: IpAddr,
     gaps: produce::Gaps,
 }
 
@@ -74,12 +80,13 @@ pub struct Client {
 pub struct Call {
     broker: Arc<Broker>,
     listener: usize,
+    peer: IpAddr,
     header: RequestHeader,
 }
 
 impl Client {
-    pub fn new(broker: Arc<Broker>, listener: usize) -> Self {
-        Self { broker, listener, gaps: Default::default() }
+    pub fn new(broker: Arc<Broker>, listener: usize, peer: IpAddr) -> Self {
+        Self { broker, listener, peer, gaps: Default::default() }
     }
 
     /// An error closes the connection.
@@ -90,26 +97,39 @@ impl Client {
             }
             decoded => decoded?,
         };
-        let call = Call { broker: self.broker.clone(), listener: self.listener, header };
+        let call = Call { broker: self.broker.clone(), listener: self.listener, peer: self.peer, header };
         match call.header.api {
             Api::Produce => Ok(produce::handle(call, body.read()?, &mut self.gaps)),
             Api::Fetch => Ok(Reply::InTurn(fetch::handle(call, body.read()?).boxed())),
             Api::AlterConfigs => call.in_turn(body, alter_configs::replace),
             Api::ApiVersions => call.in_turn(body, api_versions::handle),
+            Api::ConsumerGroupDescribe => call.in_turn(body, group_admin::describe_consumer),
+            Api::ConsumerGroupHeartbeat => call.in_turn(body, group_members::consumer_heartbeat),
             Api::CreatePartitions => call.in_turn(body, create_partitions::handle),
             Api::CreateTopics => call.in_turn(body, create_topics::handle),
+            Api::DeleteGroups => call.in_turn(body, group_admin::delete),
+            Api::DeleteRecords => call.in_turn(body, delete_records::handle),
             Api::DeleteTopics => call.in_turn(body, delete_topics::handle),
             Api::DescribeCluster => call.in_turn(body, describe_cluster::handle),
             Api::DescribeConfigs => call.in_turn(body, describe_configs::handle),
+            Api::DescribeGroups => call.in_turn(body, group_admin::describe_classic),
             Api::DescribeLogDirs => call.in_turn(body, describe_log_dirs::handle),
             Api::DescribeQuorum => call.in_turn(body, describe_quorum::handle),
             Api::DescribeTopicPartitions => call.in_turn(body, describe_topic_partitions::handle),
             Api::FindCoordinator => call.in_turn(body, find_coordinator::handle),
+            Api::Heartbeat => call.in_turn(body, group_members::heartbeat),
             Api::IncrementalAlterConfigs => call.in_turn(body, alter_configs::edit),
             Api::InitProducerId => call.in_turn(body, init_producer_id::handle),
+            Api::JoinGroup => call.in_turn(body, group_members::join),
+            Api::LeaveGroup => call.in_turn(body, group_members::leave),
+            Api::ListGroups => call.in_turn(body, group_admin::list),
             Api::ListOffsets => call.in_turn(body, list_offsets::handle),
             Api::Metadata => call.in_turn(body, metadata::handle),
+            Api::OffsetCommit => call.in_turn(body, group_offsets::commit),
+            Api::OffsetDelete => call.in_turn(body, group_offsets::delete),
+            Api::OffsetFetch => call.in_turn(body, group_offsets::fetch),
             Api::OffsetForLeaderEpoch => call.in_turn(body, offset_for_leader_epoch::handle),
+            Api::SyncGroup => call.in_turn(body, group_members::sync),
         }
     }
 }

@@ -29,7 +29,7 @@ pub async fn serve(broker: Arc<Broker>, mut socket: TcpStream, peer: SocketAddr,
     let (owed, owing) = mpsc::channel(MAX_PENDING_RESPONSES);
     let reading = async {
         // What was asked before the end or a fault is still answered.
-        match read_requests(Frames::new(reader, &limits), Client::new(broker, listener), owed).await {
+        match read_requests(Frames::new(reader, &limits), Client::new(broker, listener, peer.ip()), owed).await {
             Err(error) if error.kind() == io::ErrorKind::Other => {
                 tracing::warn!("closing the connection from {peer}: {error}")
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ottla_log::{EpochStart, Epochs, LogError};
 use ottla_metadata::{NodeId, PartitionKey};
-use ottla_replication::{Cut, acknowledgeable, cut_for};
+use ottla_replication::{Cut, acknowledgeable, cut_for, has_missed_tombstones};
 use ottla_rpc::replication::{Item, Reply, reply};
 use ottla_server::clock;
 
@@ -17,15 +17,27 @@ use crate::storage;
 pub(super) struct Following {
     /// Set once the log is known to be a prefix of this epoch's leader's. Before that, nothing is appended.
     matched: Option<Arc<Replier>>,
-    acknowledged: i64,
+    /// The start and the offset that the leader was last told.
+    acknowledged: (i64, i64),
 }
 
 impl Following {
-    pub fn acknowledge(&mut self, key: PartitionKey, leader_epoch: i32, offset: i64) {
-        if let Some(replier) = self.matched.as_ref().filter(|_| offset > self.acknowledged) {
-            self.acknowledged = offset;
-            replier
-                .send(Reply { acknowledged_offset: offset, ..reply_to(key, leader_epoch, reply::Kind::Acknowledged) });
+    pub fn acknowledge(
+        &mut self,
+        key: PartitionKey,
+        leader_epoch: i32,
+        log_start_offset: i64,
+        acknowledged_offset: i64,
+    ) {
+        if let Some(replier) =
+            self.matched.as_ref().filter(|_| (log_start_offset, acknowledged_offset) != self.acknowledged)
+        {
+            self.acknowledged = (log_start_offset, acknowledged_offset);
+            replier.send(Reply {
+                log_start_offset,
+                acknowledged_offset,
+                ..reply_to(key, leader_epoch, reply::Kind::Acknowledged)
+            });
         }
     }
 }
@@ -57,6 +69,8 @@ impl Partition {
             replier.send(reply_to(self.key, item.leader_epoch, reply::Kind::Rejected));
         } else {
             state.log.commit(item.high_watermark);
+            state.log.note_purged_before(item.purged_before);
+            state.replicated_before = item.replicated_before;
             self.move_start(state, item.log_start_offset);
         }
         self.advance(state);
@@ -67,7 +81,7 @@ impl Partition {
         // Matched on this very stream, or the acknowledgements would go to one that has ended.
         let is_matched =
             matches!(&state.role, Role::Following(Following { matched: Some(on), .. }) if Arc::ptr_eq(on, replier));
-        if state.damage.is_some() || !is_matched {
+        if state.damage.is_some() || !is_matched || has_missed_tombstones(&state.log, item.purged_before) {
             return Err(LogError::Unfit("the log has not been matched".into()));
         }
         state.log.append_as_follower(&item.records, item.leader_epoch, state.roll(), clock::unix_ms())
@@ -90,6 +104,9 @@ impl Partition {
             Cut::From(offset) => tokio::task::block_in_place(|| log.truncate(offset))?,
             Cut::RestartAt(offset) => tokio::task::block_in_place(|| log.restart_at(offset))?,
         }
+        if has_missed_tombstones(log, probe.purged_before) {
+            tokio::task::block_in_place(|| log.restart_at(probe.log_start_offset))?;
+        }
         if log.end_offset() < end_before {
             tracing::info!(
                 "cut {} from offset {end_before} back to {}, to match its leader",
@@ -98,7 +115,7 @@ impl Partition {
             );
         }
         state.own_offset = acknowledgeable(log, state.settings.flush_messages);
-        state.role = Role::Following(Following { matched: Some(replier.clone()), acknowledged: state.own_offset });
+        state.role = Role::Following(Following { matched: Some(replier.clone()), acknowledged: (0, state.own_offset) });
         let matched = reply_to(self.key, probe.leader_epoch, reply::Kind::Matched);
         replier.send(Reply { acknowledged_offset: state.own_offset, end_offset: log.end_offset(), ..matched });
         Ok(())

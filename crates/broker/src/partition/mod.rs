@@ -1,9 +1,11 @@
 //! One replica: its log and its role, behind one lock. The files beside this one handle its events.
 
 mod following;
+mod hosting;
 mod pushing;
 mod reading;
 mod syncing;
+mod trimming;
 mod writing;
 
 use std::path::PathBuf;
@@ -43,6 +45,8 @@ struct State {
     role: Role,
     /// What this replica vouches for: its end, or less while `flush.messages` waits for a sync.
     own_offset: i64,
+    /// On a follower: what the leader last said that every replica holds.
+    replicated_before: i64,
     /// Fetches that wait for the high watermark to move.
     watchers: Vec<Weak<Notify>>,
     schedule: syncing::Schedule,
@@ -72,6 +76,7 @@ impl Partition {
             metadata,
             role: Role::Idle,
             own_offset: 0,
+            replicated_before: 0,
             watchers: Vec::new(),
             schedule: Default::default(),
         };
@@ -142,7 +147,9 @@ impl Partition {
                     state.wake_watchers();
                 }
             }
-            Role::Following(following) => following.acknowledge(self.key, state.metadata.leader_epoch, *own_offset),
+            Role::Following(following) => {
+                following.acknowledge(self.key, state.metadata.leader_epoch, log.start_offset(), *own_offset)
+            }
             Role::Idle => {}
             Role::Closed => return,
         }

@@ -1,5 +1,6 @@
 //! A leader feeds its followers and hears from them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -22,8 +23,9 @@ pub(super) struct Leading {
     pub leader: Leader,
     pub waiting: Waiting,
     peers: Vec<Arc<Peer>>,
-    /// The start and high watermark that live followers were last sent.
-    announced: (i64, i64),
+    follower_starts: BTreeMap<NodeId, i64>,
+    /// The offsets that live followers were last sent.
+    announced: [i64; 3],
     probe_at: Vec<(NodeId, u64)>,
 }
 
@@ -33,13 +35,22 @@ impl Leading {
             leader,
             waiting: Waiting::default(),
             peers: Vec::new(),
-            announced: (0, 0),
+            follower_starts: BTreeMap::new(),
+            announced: [0; 3],
             probe_at: Vec::new(),
         })
     }
 
     pub fn dismiss_followers(&self, key: PartitionKey) {
         self.peers.iter().for_each(|peer| peer.dismiss(key));
+    }
+
+    pub fn follower_start(&self, id: NodeId) -> i64 {
+        self.follower_starts.get(&id).copied().unwrap_or(0)
+    }
+
+    fn offsets(&self, log: &Log) -> [i64; 3] {
+        [log.start_offset(), log.high_watermark(), self.leader.replicated_before(log)]
     }
 
     fn probe_later(&mut self, follower: NodeId) {
@@ -60,6 +71,8 @@ impl Partition {
             high_watermark: log.high_watermark(),
             epochs: Vec::new(),
             records,
+            replicated_before: leading.leader.replicated_before(log),
+            purged_before: log.purged_before(),
         }
     }
 
@@ -94,7 +107,7 @@ impl Partition {
             return;
         }
         leading.leader.appended(base_offset, self.node.max_lag_ms, clock::uptime_ms());
-        leading.announced = (log.start_offset(), log.high_watermark());
+        leading.announced = leading.offsets(log);
         let item = self.item(leading, log, batch);
         for peer in &leading.peers {
             if leading.leader.progress(peer.id) == Some(Progress::Live) && !peer.send_if_room(&item) {
@@ -118,6 +131,7 @@ impl Partition {
             reply::Kind::Rejected => leading.probe_later(peer.id),
         }
         if reply.kind() != reply::Kind::Rejected {
+            leading.follower_starts.insert(peer.id, reply.log_start_offset);
             leading.leader.acknowledged(
                 BrokerEpoch { id: peer.id, epoch: broker_epoch },
                 reply.leader_epoch,
@@ -134,7 +148,7 @@ impl Partition {
         if offset == log.end_offset() {
             leading.leader.set_progress(peer.id, Progress::Live);
             // It may have missed the last announcement.
-            leading.announced = (0, 0);
+            leading.announced = [0; 3];
         } else {
             leading.leader.set_progress(peer.id, Progress::CatchingUp(offset));
             peer.note_behind(self.clone());
@@ -194,7 +208,7 @@ impl Partition {
     /// A leader's timed work. True while more may come.
     pub(super) fn tend_followers(&self, leading: &mut Leading, log: &Log, now: u64) -> bool {
         let due: Vec<_> = leading.probe_at.extract_if(.., |(_, time)| *time <= now).map(|(id, _)| id).collect();
-        let offsets = (log.start_offset(), log.high_watermark());
+        let offsets = leading.offsets(log);
         let has_news = std::mem::replace(&mut leading.announced, offsets) != offsets;
         for peer in leading.peers.clone() {
             match leading.leader.progress(peer.id) {

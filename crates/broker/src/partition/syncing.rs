@@ -1,4 +1,4 @@
-//! A replica's work in the background: syncs, checkpoints, retention, and coming to rest.
+//! A replica's work in the background: syncs, checkpoints, and coming to rest.
 
 use std::sync::Arc;
 
@@ -23,6 +23,10 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    pub fn checkpoint_soon(&mut self) {
+        self.checkpoint_at = Some(0);
+    }
+
     /// A full disk fails every write, and one line now and then says enough.
     pub fn may_complain(&mut self, now: u64) -> bool {
         let may = now >= self.complain_at;
@@ -53,7 +57,7 @@ impl Partition {
     }
 
     /// Everything appended while one sync runs shares the next.
-    fn sync(self: &Arc<Self>, with_checkpoint: bool) {
+    pub(super) fn sync(self: &Arc<Self>, with_checkpoint: bool) {
         let _turn = self.sync_turn.lock();
         let job = {
             let state = &mut *self.state.lock();
@@ -105,25 +109,5 @@ impl Partition {
         schedule.is_tended =
             awaits_followers || !has_let_go || schedule.checkpoint_at.is_some() || schedule.is_checkpointing;
         schedule.is_tended
-    }
-
-    /// The leader alone applies retention. Followers take their start from it.
-    pub fn expire(self: &Arc<Self>, now_ms: i64, producer_life_ms: i64) {
-        let state = &mut *self.state.lock();
-        state.log.forget_producers_idle_since(now_ms - producer_life_ms);
-        if let Role::Leading(_) = state.role {
-            let start = state.log.retained_from(state.settings.retention_ms, state.settings.retention_bytes, now_ms);
-            self.move_start(state, start);
-        }
-        if state.log.needs_checkpoint() {
-            self.advance(state);
-        }
-    }
-
-    pub(super) fn move_start(&self, state: &mut State, offset: i64) {
-        if state.log.advance_start(offset) {
-            // The checkpoint is what frees the disk.
-            state.schedule.checkpoint_at = Some(0);
-        }
     }
 }

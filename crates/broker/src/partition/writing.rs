@@ -1,6 +1,7 @@
 //! A leader takes a batch, and answers once enough replicas have it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::BytesMut;
@@ -10,7 +11,7 @@ use ottla_protocol::{ErrorCode, Refusal};
 use ottla_server::clock;
 use tokio::sync::oneshot;
 
-use super::{Partition, Role};
+use super::{Partition, Role, State};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Acks {
@@ -82,13 +83,12 @@ impl Partition {
     /// just refused, which the log cannot tell if it does not know the producer yet.
     pub fn append(
         self: &Arc<Self>,
-        mut batch: BytesMut,
+        batch: BytesMut,
         header: &BatchHeader,
         acks: Acks,
         follows_a_gap: bool,
     ) -> Result<Appended, Refusal> {
         let state = &mut *self.state.lock();
-        let roll = state.roll();
         let Role::Leading(leading) = &mut state.role else { return Err(state.not_leading().into()) };
         if acks == Acks::All && !leading.leader.has_enough_replicas() {
             let isr = &state.metadata.isr;
@@ -103,25 +103,45 @@ impl Partition {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
             }
             Admission::Next | Admission::Unknown => {
-                let base_offset =
-                    match state.log.append_as_leader(&mut batch, leading.leader.epoch(), roll, clock::unix_ms()) {
-                        Ok(base_offset) => base_offset,
-                        Err(error) => return Err(self.fault(state, error)),
-                    };
-                self.push_live(leading, &state.log, base_offset, batch.freeze());
-                self.advance(state);
-                (base_offset, state.log.end_offset(), header.max_timestamp)
+                (self.write(state, batch)?, state.log.end_offset(), header.max_timestamp)
             }
         };
+        Ok(state.receipt(acks, base_offset..end_offset, max_timestamp))
+    }
+
+    /// Appends a batch and sends it on its way. Gives its base offset.
+    pub(super) fn write(self: &Arc<Self>, state: &mut State, mut batch: BytesMut) -> Result<i64, Refusal> {
+        let roll = state.roll();
+        let Role::Leading(leading) = &mut state.role else { return Err(state.not_leading().into()) };
+        let base_offset = match state.log.append_as_leader(&mut batch, leading.leader.epoch(), roll, clock::unix_ms()) {
+            Ok(base_offset) => base_offset,
+            Err(error) => return Err(self.fault(state, error)),
+        };
+        self.push_live(leading, &state.log, base_offset, batch.freeze());
+        self.advance(state);
+        Ok(base_offset)
+    }
+}
+
+impl State {
+    pub(super) fn receipt(&mut self, acks: Acks, offsets: Range<i64>, max_timestamp: i64) -> Appended {
         let must_wait = match acks {
             Acks::None => false,
-            Acks::Leader => state.own_offset < end_offset,
-            Acks::All => state.log.high_watermark() < end_offset,
+            Acks::Leader => self.own_offset < offsets.end,
+            Acks::All => self.log.high_watermark() < offsets.end,
         };
-        let pending = match &mut state.role {
-            Role::Leading(leading) if must_wait => Some(leading.waiting.add(acks, end_offset)),
+        let pending = match &mut self.role {
+            Role::Leading(leading) if must_wait => {
+                let pending = leading.waiting.add(acks, offsets.end);
+                leading.waiting.answer(
+                    self.own_offset,
+                    self.log.high_watermark(),
+                    leading.leader.has_enough_replicas(),
+                );
+                Some(pending)
+            }
             _ => None,
         };
-        Ok(Appended { base_offset, max_timestamp, log_start_offset: state.log.start_offset(), pending })
+        Appended { base_offset: offsets.start, max_timestamp, log_start_offset: self.log.start_offset(), pending }
     }
 }

@@ -1,10 +1,12 @@
-//! Managing topics and looking at a cluster.
+//! Managing topics and groups, and looking at a cluster.
 
 mod cluster;
+mod groups;
 mod offsets;
 mod topics;
 
 pub use cluster::{BrokerInfo, ClusterInfo, QuorumInfo, VoterInfo};
+pub use groups::{CauseInfo, GroupInfo, GroupListing, MemberInfo, RebalanceInfo};
 pub use offsets::OffsetAt;
 use ottla_protocol::Request;
 pub use topics::{NewTopic, PartitionInfo, SettingInfo, TopicInfo};
@@ -17,7 +19,7 @@ const CHANGE_TIMEOUT_MS: i32 = 20_000;
 
 #[derive(Clone)]
 pub struct Admin {
-    client: Client,
+    pub(crate) client: Client,
 }
 
 impl Admin {

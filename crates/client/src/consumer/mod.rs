@@ -1,6 +1,9 @@
 //! Reading partitions from their leaders.
 
 mod decode;
+mod group;
+mod membership;
+mod peek;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -11,6 +14,7 @@ use ottla_protocol::messages::{FetchPartition, FetchRequest, FetchTopic, Fetched
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+pub use self::group::GroupConsumer;
 use crate::admin::OffsetAt;
 use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
 use crate::{Admin, Client, Error, Result, TopicPartition, by_topic};
@@ -189,7 +193,7 @@ async fn fetch(client: Client, leader: Option<i32>, mut wanted: Vec<(TopicPartit
     // The first in a request is served first, so none may always be last.
     fastrand::shuffle(&mut wanted);
     let mut answers = match leader {
-        Some(leader) => ask(&client, leader, &wanted).await,
+        Some(leader) => ask(&client, leader, &wanted, MAX_WAIT_MS, PARTITION_FETCH_BYTES).await,
         None => Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, "no leader")),
     };
     let results = wanted.into_iter().map(|(partition, offset)| {
@@ -219,25 +223,21 @@ async fn ask(
     client: &Client,
     leader: i32,
     wanted: &[(TopicPartition, i64)],
+    max_wait_ms: i32,
+    partition_max_bytes: i32,
 ) -> Result<HashMap<TopicPartition, FetchedPartition>> {
     let partitions = wanted.iter().map(|(key, fetch_offset)| {
         let fetch_offset = *fetch_offset;
         (
             key.clone(),
-            FetchPartition {
-                partition: key.partition,
-                fetch_offset,
-                partition_max_bytes: PARTITION_FETCH_BYTES,
-                ..Default::default()
-            },
+            FetchPartition { partition: key.partition, fetch_offset, partition_max_bytes, ..Default::default() },
         )
     });
     let mut topics: Vec<_> = by_topic(partitions)
         .map(|(topic, partitions)| FetchTopic { topic, partitions, ..Default::default() })
         .collect();
     fastrand::shuffle(&mut topics);
-    let request =
-        FetchRequest { max_wait_ms: MAX_WAIT_MS, min_bytes: 1, max_bytes: FETCH_BYTES, topics, ..Default::default() };
+    let request = FetchRequest { max_wait_ms, min_bytes: 1, max_bytes: FETCH_BYTES, topics, ..Default::default() };
     let response = client.ask_leader(leader, Lane::Fetch, &wanted[0].0, &request).await?;
     Error::check(response.error_code, None, "fetching")?;
     let mut answers = HashMap::new();

@@ -1,4 +1,6 @@
-use ottla_protocol::records::{self, BatchHeader};
+use std::borrow::Cow;
+
+use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec};
 
 use super::Log;
 use crate::LogError;
@@ -37,6 +39,7 @@ impl Log {
         roll: Roll,
         now_ms: i64,
     ) -> Result<(), LogError> {
+        let batches = &*self.join_up(batches)?;
         let (mut offset, mut epoch) = (self.end_offset, self.epochs.last());
         for batch in records::batches(batches) {
             let (header, _) = batch
@@ -56,6 +59,28 @@ impl Log {
             (offset, epoch) = (header.end_offset(), header.leader_epoch);
         }
         self.append(batches, roll, now_ms)
+    }
+
+    /// Deals with a first batch that begins before this log's end, for one of the two good reasons.
+    fn join_up<'a>(&mut self, batches: &'a [u8]) -> Result<Cow<'a, [u8]>, LogError> {
+        let end = self.end_offset;
+        let straddles = |(header, bytes): &(BatchHeader, &[u8])| {
+            header.base_offset < end && end < header.end_offset() && records::check_crc(bytes).is_ok()
+        };
+        match records::batches(batches).next().and_then(Result::ok).filter(straddles) {
+            // The leader's start lies inside a batch.
+            Some((first, _)) if self.start_offset == end => self.restart_at(first.base_offset)?,
+            // The leader has compacted away a stretch of which this log has a part.
+            Some((first, _)) if first.record_count == 0 && first.producer_id == records::NO_PRODUCER => {
+                let rest =
+                    BatchHeader { base_offset: end, last_offset_delta: (first.end_offset() - 1 - end) as i32, ..first };
+                return Ok([&BatchBuilder::from_encoded(rest, &[]).finish(Codec::None), &batches[first.size..]]
+                    .concat()
+                    .into());
+            }
+            _ => {}
+        }
+        Ok(batches.into())
     }
 
     /// One write for each segment that the batches go to.

@@ -1,6 +1,7 @@
 //! The log itself. Its operations are in the files beside this one.
 
 mod append;
+mod compact;
 mod read;
 mod recover;
 mod search;
@@ -12,6 +13,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use append::Roll;
+pub(crate) use compact::Cleaned;
+pub use compact::{Compaction, CompactionRules, Rewritten};
 use ottla_protocol::Uuid;
 pub use read::{Lookup, Seek};
 pub use recover::{Found, Opened};
@@ -37,6 +40,7 @@ pub struct Log {
     synced_offset: i64,
     epochs: Epochs,
     producers: Producers,
+    cleaned: Cleaned,
     /// The base offset and position of the last segment's newest batches, so that live readers need no index.
     recent: VecDeque<(i64, u64)>,
     /// Whether there is anything that the last checkpoint does not say.
@@ -62,6 +66,7 @@ impl Log {
             synced_offset: 0,
             epochs: Epochs::default(),
             producers: Producers::default(),
+            cleaned: Cleaned::default(),
             recent: VecDeque::new(),
             changed: false,
             checkpointed: false,

@@ -54,16 +54,15 @@ impl Log {
     pub fn seek(&self, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
         let until = until.min(self.end_offset);
         let segment = self.segments.get(self.segments.partition_point(|segment| segment.info.end_offset <= from))?;
-        (segment.info.base_offset <= from && from < until).then(|| Seek {
-            segment: segment.clone(),
-            from,
-            until,
-            max_bytes,
-        })
+        (segment.info.base_offset <= from && from < until).then(|| Seek::new(segment, from, until, max_bytes))
     }
 }
 
 impl Seek {
+    pub(super) fn new(segment: &Segment, from: i64, until: i64, max_bytes: u64) -> Self {
+        Self { segment: segment.clone(), from, until, max_bytes }
+    }
+
     /// Whether the next segment has more of what was asked for.
     pub fn ends_early(&self) -> bool {
         self.segment.info.end_offset < self.until

@@ -73,6 +73,7 @@ impl Log {
         self.start_offset = checkpoint.start_offset;
         (self.end_offset, self.synced_offset) = (checkpoint.end_offset, checkpoint.end_offset);
         self.high_watermark = checkpoint.high_watermark;
+        self.cleaned = checkpoint.cleaned;
         self.epochs = Epochs(checkpoint.epochs);
         self.producers = Producers::from_stored(checkpoint.producers);
     }

@@ -68,6 +68,7 @@ impl Log {
                 segments: self.segments.iter().map(|segment| segment.info).filter(|info| info.size > 0).collect(),
                 epochs: self.epochs.0.clone(),
                 producers: self.producers.to_stored(),
+                cleaned: self.cleaned.clone(),
             });
             self.changed = false;
         }

@@ -1,9 +1,9 @@
 //! Taking records away: from the front as they age, from the back when a leader never had them.
 
 use super::Log;
+use crate::LogError;
 use crate::checkpoint::not_durable;
 use crate::segment::Segment;
-use crate::{Epochs, LogError, Producers};
 
 impl Log {
     /// The offset before which whole, committed segments are older than `max_age_ms` or beyond `max_bytes`.
@@ -12,11 +12,8 @@ impl Log {
         for Segment { info, .. } in
             self.segments.iter().take_while(|segment| segment.info.end_offset <= self.high_watermark)
         {
-            // A timestamp in the future, or none, must not keep a segment for ever.
-            let newest =
-                if info.max_timestamp < 0 { info.last_append_ms } else { info.max_timestamp.min(info.last_append_ms) };
             size -= info.size;
-            if !(max_age_ms.is_some_and(|age| now_ms.saturating_sub(newest) > age)
+            if !(max_age_ms.is_some_and(|age| now_ms.saturating_sub(info.newest_ms()) > age)
                 || max_bytes.is_some_and(|max| size >= max))
             {
                 break;
@@ -67,7 +64,7 @@ impl Log {
             return Ok(());
         }
         self.ensure_folder()?;
-        (self.epochs, self.producers) = (Epochs::default(), Producers::default());
+        (self.epochs, self.producers, self.cleaned) = Default::default();
         (self.start_offset, self.high_watermark, self.synced_offset) = (offset, offset, offset);
         let dropped = std::mem::take(&mut self.segments);
         self.forget_from(offset, dropped)
@@ -81,6 +78,7 @@ impl Log {
         self.synced_offset = self.synced_offset.min(offset);
         self.epochs.cut_from(offset);
         self.producers.cut_from(offset);
+        self.cleaned.cut_from(offset);
         self.recent.clear();
         self.obsolete.extend(dropped);
         // Memory and disk now differ, so no failure here can be shrugged off.

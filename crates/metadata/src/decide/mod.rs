@@ -2,6 +2,7 @@
 
 mod brokers;
 mod elections;
+mod growth;
 mod placement;
 mod settings;
 mod topics;

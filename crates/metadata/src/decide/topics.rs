@@ -38,7 +38,12 @@ impl Draft {
         };
 
         let copies = assignment[0].len();
-        self.add(Kind::TopicCreated(TopicCreated { id: create.id.clone(), name: create.name.clone() }));
+        let has_default_copies = create.replication_factor.is_none() && create.assignment.is_empty();
+        self.add(Kind::TopicCreated(TopicCreated {
+            id: create.id.clone(),
+            name: create.name.clone(),
+            has_default_copies,
+        }));
         let resource = Some(Resource { kind: Some(resource::Kind::TopicId(create.id.clone())) });
         self.add(Kind::SettingsSet(SettingsSet { resource, settings }));
         self.append_partitions(id, 0, assignment);

@@ -1,7 +1,7 @@
 //! Every setting that Ottla honours. `docs/settings.md` is checked against this list.
 
 use super::Role::{Any, Broker, Controller};
-use super::Type::{Boolean, Choice, Int, List, Long, Text};
+use super::Type::{Boolean, Choice, Int, List, Long, Ratio, Text};
 use super::{Role, Setting, Type};
 
 const NEVER: &str = "9223372036854775807";
@@ -61,8 +61,26 @@ pub const CATALOGUE: &[Setting] = &[
     node(Broker, "message.max.inflated.bytes", Int(1024), "134217728", "The most that a compressed batch may inflate to."),
     node(Broker, "producer.id.expiration.ms", Int(1), "86400000", "How long a partition remembers an idle producer."),
     node(Broker, "log.retention.check.interval.ms", Long(1), "10000", "How often old segments are looked for."),
+    node(Broker, "log.cleaner.backoff.ms", Long(1), "15000", "How long compaction rests between rounds."),
+    node(Broker, "log.cleaner.dedupe.buffer.size", Long(1024), "134217728", "The memory for the keys of one pass of compaction, at 27 bytes each. More keys take more passes."),
+    node(Broker, "group.min.session.timeout.ms", Int(1), "6000", "The shortest session that a classic member may ask for."),
+    node(Broker, "group.max.session.timeout.ms", Int(1), "1800000", "The longest."),
+    node(Broker, "group.initial.rebalance.delay.ms", Int(0), "0", "How long an empty classic group waits for more members before it assigns."),
+    node(Broker, "group.max.size", Int(1), "10000", "The most members of a group, of either kind. Also `group.consumer.max.size`."),
+    node(Broker, "group.consumer.session.timeout.ms", Int(1), "45000", "The session of a member under KIP-848."),
+    node(Broker, "group.consumer.heartbeat.interval.ms", Int(1), "5000", "How often such a member sends heartbeats. One that waits for partitions sends five a second."),
+    node(Broker, "offset.metadata.max.bytes", Int(0), "4096", "The longest text that a commit may carry."),
+    node(Broker, "offsets.retention.minutes", Int(1), "10080", "How long an offset is kept once no member subscribes to its topic."),
+    node(Broker, "offsets.retention.check.interval.ms", Long(1), "600000", "How often such offsets are looked for."),
+    node(Broker, "offsets.topic.num.partitions", Int(1), "50", "The partitions of `__consumer_offsets`, when it is created."),
+    node(Broker, "offsets.topic.replication.factor", Int(1), "", "Its copies. Default: 3, and with fewer brokers it gains copies as they arrive."),
+    node(Broker, "offsets.topic.segment.bytes", Int(1024), "16777216", "Its segments. A coordinator that takes over reads about two."),
 
-    topic("cleanup.policy", "log.cleanup.policy", List(&["delete"]), "delete", "`delete` drops old segments."),
+    topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "`delete` drops old segments, `compact` keeps each key's last record, and `compact,delete` does both."),
+    topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long a tombstone stays after compaction first met it. It also stays until every replica has it."),
+    topic("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Ratio, "0.5", "The share of a log that must be new before it is compacted."),
+    topic("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", Long(0), "0", "How long a record is safe from compaction."),
+    topic("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", Long(1), NEVER, "How long a record may wait for it, whatever the ratio."),
     topic("retention.ms", "log.retention.ms", Long(-1), "604800000", "How long records are kept; -1 is for ever. On a node also `log.retention.hours` and `log.retention.minutes`."),
     topic("retention.bytes", "log.retention.bytes", Long(i64::MIN), "-1", "The size that a partition is trimmed towards; -1 is no limit."),
     topic("segment.bytes", "log.segment.bytes", Int(1024), "1073741824", "The size at which a new segment begins."),

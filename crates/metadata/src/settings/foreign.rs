@@ -42,12 +42,14 @@ const FOREIGN: &[(Foreign, &[&str])] = &[
     (NoEffect("each codec runs at its default level"), &["compression.gzip.level", "compression.lz4.level", "compression.zstd.level"]),
     (NoEffect("there is no JVM to report on"), &["metric.reporters", "metrics.", "kafka.metrics.", "auto.include.jmx.reporter"]),
     (NoEffect("share groups are not served"), &["share.", "group.share."]),
-    (NoEffect("consumer groups are not served"), &["group.", "offsets.", "offset.metadata.max.bytes"]),
-    (NoEffect("transactions are not served"), &["transaction.", "transactional.id.expiration.ms"]),
-    (NoEffect("topics are not compacted"), &["log.cleaner."]),
-    (NotBuilt("topics are not compacted"), &[
-        "delete.retention.ms", "min.compaction.lag.ms", "max.compaction.lag.ms", "min.cleanable.dirty.ratio",
+    (NoEffect("both group protocols, both assignors and live migration are always on, with no settings for one group"), &[
+        "group.coordinator.", "group.consumer.", "group.streams.",
     ]),
+    (NoEffect("commits wait up to 5 s for all in-sync replicas, and are stored plain"), &[
+        "offsets.commit.", "offsets.load.buffer.size", "offsets.topic.compression.codec",
+    ]),
+    (NoEffect("transactions are not served"), &["transaction.", "transactional.id.expiration.ms"]),
+    (NoEffect("one thread compacts, whenever a topic's cleanup.policy asks for it"), &["log.cleaner."]),
     (NotBuilt("TLS, SASL and ACLs are not served; remove it only if the network is trusted"), &[
         "ssl.", "sasl.", "listener.name.", "authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",
         "principal.builder.class", "delegation.token.", "connections.max.reauth.ms",

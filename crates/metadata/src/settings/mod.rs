@@ -10,7 +10,7 @@ pub use catalogue::CATALOGUE;
 pub use foreign::{Foreign, foreign};
 use ottla_protocol::messages::config_source;
 use ottla_protocol::{ErrorCode, Refusal};
-pub use topic::TopicSettings;
+pub use topic::{CompactionSettings, TopicSettings};
 
 use crate::{ALL_BROKERS, Image, NodeId, nearest};
 

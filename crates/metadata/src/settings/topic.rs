@@ -18,7 +18,16 @@ pub struct TopicSettings {
     /// `None` keeps everything.
     pub retention_ms: Option<i64>,
     pub retention_bytes: Option<u64>,
-    pub compact: bool,
+    pub compaction: Option<CompactionSettings>,
+    pub is_only_compacted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct CompactionSettings {
+    pub min_dirty_ratio: f64,
+    pub min_lag_ms: i64,
+    pub max_lag_ms: i64,
+    pub tombstone_life_ms: i64,
 }
 
 impl TopicSettings {
@@ -39,7 +48,13 @@ impl TopicSettings {
             segment_ms: layers.get("log.roll.ms"),
             retention_ms: retention("log.retention.ms"),
             retention_bytes: retention("log.retention.bytes").map(|bytes| bytes as u64),
-            compact: has_policy("compact"),
+            compaction: has_policy("compact").then(|| CompactionSettings {
+                min_dirty_ratio: layers.get("log.cleaner.min.cleanable.ratio"),
+                min_lag_ms: layers.get("log.cleaner.min.compaction.lag.ms"),
+                max_lag_ms: layers.get("log.cleaner.max.compaction.lag.ms"),
+                tombstone_life_ms: layers.get("log.cleaner.delete.retention.ms"),
+            }),
+            is_only_compacted: has_policy("compact") && !has_policy("delete"),
         }
     }
 
@@ -52,7 +67,7 @@ impl TopicSettings {
             log_append_time: self.log_append_time.then_some(now_ms),
             allowed_timestamps: now_ms.saturating_sub(self.timestamp_before_max_ms)
                 ..=now_ms.saturating_add(self.timestamp_after_max_ms),
-            keys_required: self.compact,
+            keys_required: self.compaction.is_some(),
         }
     }
 }

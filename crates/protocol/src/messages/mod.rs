@@ -1,16 +1,24 @@
 //! Requests and responses. Fields keep the names and defaults of Kafka's schemas.
 
+mod classic_groups;
 mod cluster;
 mod configs;
+mod consumer_groups;
 mod fetch;
+mod group_admin;
+mod group_offsets;
 mod metadata;
 mod offsets;
 mod produce;
 mod topics;
 
+pub use classic_groups::*;
 pub use cluster::*;
 pub use configs::*;
+pub use consumer_groups::*;
 pub use fetch::*;
+pub use group_admin::*;
+pub use group_offsets::*;
 pub use metadata::*;
 pub use offsets::*;
 pub use produce::*;

@@ -1,4 +1,4 @@
-//! Questions about positions in a log: ListOffsets and OffsetForLeaderEpoch.
+//! Positions in a log: ListOffsets, OffsetForLeaderEpoch and DeleteRecords.
 
 use crate::ErrorCode;
 
@@ -43,6 +43,33 @@ messages! {
         timestamp: i64 = -1,
         offset: i64 = -1,
         leader_epoch: i32 [4..] = -1,
+    }
+
+    struct DeleteRecordsRequest {
+        topics: Vec<DeleteRecordsTopic>,
+        timeout_ms: i32,
+    }
+    struct DeleteRecordsTopic {
+        name: String,
+        partitions: Vec<DeleteRecordsPartition>,
+    }
+    struct DeleteRecordsPartition {
+        partition_index: i32,
+        offset: i64,
+    }
+
+    struct DeleteRecordsResponse {
+        throttle_time_ms: i32,
+        topics: Vec<TrimmedTopic>,
+    }
+    struct TrimmedTopic {
+        name: String,
+        partitions: Vec<TrimmedPartition>,
+    }
+    struct TrimmedPartition {
+        partition_index: i32,
+        low_watermark: i64,
+        error_code: ErrorCode,
     }
 
     struct OffsetForLeaderEpochRequest {

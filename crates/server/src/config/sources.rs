@@ -54,6 +54,7 @@ pub struct NodeArgs {
 /// Other names for a setting. Within one source the later row wins, and the setting's own name wins over all.
 const ALIASES: &[(&str, &str, Option<i64>)] = &[
     ("broker.id", "node.id", None),
+    ("group.consumer.max.size", "group.max.size", None),
     ("log.dir", "log.dirs", None),
     ("log.retention.hours", "log.retention.ms", Some(3_600_000)),
     ("log.retention.minutes", "log.retention.ms", Some(60_000)),

@@ -1,0 +1,135 @@
+//! `ottla-admin group describe`.
+
+use std::collections::BTreeMap;
+
+use ottla_cli::{Failure, time};
+use ottla_client::admin::{CauseInfo, GroupInfo, MemberInfo, OffsetAt};
+use ottla_client::{Admin, Offsets, TopicPartition};
+use serde_json::{Value, json};
+
+use crate::report::{Report, cell, count, printable, table};
+use crate::topic::OFFSETS_PATIENCE;
+
+/// What is unknown, because nothing is committed or the partition has no leader, is `None`.
+struct Lag {
+    committed: Option<i64>,
+    end: Option<i64>,
+    records: Option<i64>,
+    /// The age of the oldest unread record.
+    seconds: Option<f64>,
+}
+
+async fn measure(admin: &Admin, group: &GroupInfo) -> Result<BTreeMap<TopicPartition, Lag>, Failure> {
+    let committed = admin.group_offsets(&group.listing.id).await?;
+    let owned = group.members.iter().flat_map(|member| &member.partitions);
+    let partitions: Vec<_> =
+        committed.keys().chain(owned).cloned().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let starts = admin.offsets(&partitions, OffsetAt::Earliest, OFFSETS_PATIENCE).await;
+    let ends = admin.offsets(&partitions, OffsetAt::Latest, OFFSETS_PATIENCE).await;
+    // Records that retention has removed will not be read, so they are no lag.
+    let unread = |key: &TopicPartition| {
+        Some(*committed.get(key)?.max(starts.get(key)?.as_ref().ok()?)..*ends.get(key)?.as_ref().ok()?)
+    };
+    let behind: Offsets = partitions.iter().filter_map(|key| Some((key.clone(), unread(key)?.next()?))).collect();
+    let (times, now_ms) = (admin.record_times(&behind).await, time::now_ms());
+
+    let lag = |key: &TopicPartition| {
+        let records = unread(key).map(|offsets| (offsets.end - offsets.start).max(0));
+        let age_ms = if records == Some(0) {
+            Some(0)
+        } else {
+            times.get(key).filter(|time| **time >= 0).map(|time| (now_ms - time).max(0))
+        };
+        let end = ends.get(key).and_then(|end| end.clone().ok());
+        Lag {
+            committed: committed.get(key).copied(),
+            end,
+            records,
+            seconds: age_ms.map(|age_ms| age_ms as f64 / 1000.0),
+        }
+    };
+    Ok(partitions.iter().map(|key| (key.clone(), lag(key))).collect())
+}
+
+pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
+    let group = super::find(admin, name).await?;
+    let lags = measure(admin, &group).await?;
+    let owners: BTreeMap<_, _> =
+        group.members.iter().flat_map(|member| member.partitions.iter().map(move |key| (key, member))).collect();
+    let records: i64 = lags.values().filter_map(|lag| lag.records).sum();
+    let seconds = lags.values().filter_map(|lag| lag.seconds).fold(0.0, f64::max);
+
+    let (listing, members) = (&group.listing, count(group.members.len(), "member"));
+    let assignor = if group.assignor.is_empty() { String::new() } else { format!(", {} assignor", group.assignor) };
+    let mut lines =
+        vec![format!("Group {name} is {}, with {members} ({} protocol{assignor}).", listing.state, listing.protocol)];
+    lines.push(format!("It is behind by {} and {}.", count(records as usize, "record"), time::span(seconds)));
+    if let Some(rebalance) = &group.last_rebalance {
+        lines.push(format!(
+            "It last rebalanced {} ago, because:",
+            time::span((time::now_ms() - rebalance.began_at_ms) as f64 / 1000.0)
+        ));
+        lines.extend(rebalance.causes.iter().map(|cause| format!("  {}", explain(cause))));
+    }
+    let mut text = lines.iter().map(|line| printable(line) + "\n").collect::<String>();
+    if !group.members.is_empty() {
+        let rows = group.members.iter().map(|m| {
+            [m.id.clone(), cell(&m.instance_id), m.client_id.clone(), m.host.clone(), cell([m.partitions.len()])]
+        });
+        text += &format!("\n{}", table(["MEMBER", "INSTANCE", "CLIENT", "HOST", "PARTITIONS"], rows));
+    }
+    let rows = lags.iter().map(|(key, lag)| {
+        let (seconds, owner) =
+            (lag.seconds.map(|seconds| format!("{seconds:.1}")), owners.get(key).map(|member| &member.id));
+        [
+            key.topic.to_string(),
+            cell([key.partition]),
+            cell(lag.committed),
+            cell(lag.end),
+            cell(lag.records),
+            cell(seconds),
+            cell(owner),
+        ]
+    });
+    text += &format!("\n{}", table(["TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "LAG (S)", "OWNER"], rows));
+
+    let partitions = lags.iter().map(|(key, lag)| {
+        json!({
+            "topic": &*key.topic, "partition": key.partition, "owner": owners.get(key).map(|member| &member.id),
+            "committed_offset": lag.committed, "end_offset": lag.end, "lag": lag.records, "lag_seconds": lag.seconds,
+        })
+    });
+    let last_rebalance = group.last_rebalance.as_ref().map(|rebalance| {
+        let cause = |cause: &CauseInfo| json!({"kind": cause.kind, "member": cause.member.as_ref().map(member_json), "reason": cause.reason});
+        json!({"began_at_ms": rebalance.began_at_ms, "causes": rebalance.causes.iter().map(cause).collect::<Value>()})
+    });
+    let json = json!({
+        "name": name, "state": listing.state, "protocol": listing.protocol, "assignor": group.assignor,
+        "lag": records, "lag_seconds": seconds, "last_rebalance": last_rebalance,
+        "members": group.members.iter().map(member_json).collect::<Value>(), "partitions": partitions.collect::<Value>(),
+    });
+    Ok(Report { json, text })
+}
+
+fn member_json(member: &MemberInfo) -> Value {
+    json!({"id": member.id, "instance_id": member.instance_id, "client_id": member.client_id, "host": member.host})
+}
+
+pub fn member_name(member: &MemberInfo) -> String {
+    format!("{} ({} at {})", member.id, member.client_id, member.host)
+}
+
+fn explain(cause: &CauseInfo) -> String {
+    let what = match (cause.kind.as_str(), &cause.reason) {
+        ("rejoined", _) => "joined again",
+        ("changed_subscription", _) => "changed its subscription",
+        ("left", None) => "left, as clients also do when they overrun max.poll.interval.ms",
+        ("missed_heartbeats", _) => "missed its heartbeats",
+        ("missed_rebalance_timeout", _) => "did not do its part within its rebalance timeout",
+        ("topics_changed", _) => "a subscribed topic came, went or gained partitions",
+        ("protocol_changed", _) => "only classic members were left",
+        (other, _) => other,
+    };
+    let who = cause.member.as_ref().map(|member| member_name(member) + " ").unwrap_or_default();
+    format!("{who}{what}{}", cause.reason.as_ref().map(|reason| format!(": \"{reason}\"")).unwrap_or_default())
+}

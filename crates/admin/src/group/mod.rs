@@ -1,0 +1,93 @@
+//! `ottla-admin group`.
+
+mod describe;
+mod reset;
+
+use ottla_cli::Failure;
+use ottla_client::admin::GroupInfo;
+use ottla_client::{Admin, Client, Error, ErrorCode};
+use serde_json::json;
+
+use crate::report::{Report, count, printable, table};
+
+/// How many members a refusal names.
+const NAMED_MEMBERS: usize = 10;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// List the consumer groups
+    List,
+    /// Show a group's members, its lag in records and seconds, and why it last rebalanced
+    Describe {
+        name: String,
+        /// Refresh every two seconds; with --json, print a line each time
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Delete a group that has no members, with its offsets
+    Delete { name: String },
+    /// Move the offsets of a group that has no members; shows the plan unless given --execute
+    ResetOffsets(reset::Args),
+}
+
+pub async fn run(client: &Client, verb: Verb, as_json: bool) -> Result<Report, Failure> {
+    let admin = &Admin::new(client);
+    match verb {
+        Verb::List => {
+            let groups = admin.groups().await?;
+            let text = table(
+                ["GROUP", "STATE", "PROTOCOL"],
+                groups.iter().map(|group| [&group.id, &group.state, &group.protocol].map(String::clone)),
+            );
+            Ok(Report {
+                text,
+                json: groups
+                    .iter()
+                    .map(|group| json!({"name": group.id, "state": group.state, "protocol": group.protocol}))
+                    .collect(),
+            })
+        }
+        Verb::Describe { name, watch: false } => describe::report(admin, &name).await,
+        Verb::Describe { name, watch: true } => {
+            crate::report::watch(as_json, async || describe::report(admin, &name).await).await
+        }
+        Verb::Delete { name } => {
+            check_idle(&find(admin, &name).await?)?;
+            admin.delete_group(&name).await?;
+            Ok(Report {
+                json: json!({"name": name, "deleted": true}),
+                text: format!("Deleted group {}.", printable(&name)),
+            })
+        }
+        Verb::ResetOffsets(args) => reset::run(client, args).await,
+    }
+}
+
+async fn find(admin: &Admin, name: &str) -> Result<GroupInfo, Failure> {
+    match admin.group(name).await {
+        Err(error) if is_unknown(&error) => {
+            let groups = admin.groups().await.unwrap_or_default();
+            Err(Failure::new(match ottla_metadata::similar(name, groups.iter().map(|group| group.id.as_str())) {
+                Some(meant) => format!("{error}; did you mean {}?", printable(meant)),
+                None => format!("{error}; `ottla-admin group list` shows those that exist"),
+            }))
+        }
+        result => Ok(result?),
+    }
+}
+
+fn is_unknown(error: &Error) -> bool {
+    error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND)
+}
+
+fn check_idle(group: &GroupInfo) -> Result<(), Failure> {
+    if group.members.is_empty() {
+        return Ok(());
+    }
+    let names: Vec<_> = group.members.iter().take(NAMED_MEMBERS).map(describe::member_name).collect();
+    let (name, members) = (&group.listing.id, count(group.members.len(), "member"));
+    Err(Failure::new(printable(&format!(
+        "group {name} is active, with {members}: {}; stop them first",
+        names.join(", ")
+    ))))
+}

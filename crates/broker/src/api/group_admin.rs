@@ -1,0 +1,99 @@
+//! ListGroups (v0 to v5), DescribeGroups (to v6), ConsumerGroupDescribe (to v1) and DeleteGroups (to v2).
+
+use std::collections::HashSet;
+
+use ottla_protocol::ErrorCode;
+use ottla_protocol::messages::*;
+
+use super::{Call, authorized_operations};
+
+const FIRST_DESCRIBE_VERSION_WITH_NOT_FOUND: i16 = 6;
+const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+
+pub async fn list(call: Call, request: ListGroupsRequest) -> ListGroupsResponse {
+    let passes = |filter: &[String], value: &str| {
+        filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
+    };
+    let mut groups = Vec::new();
+    for shard in call.broker.groups.all(&call.broker) {
+        let listed = async {
+            shard.loaded().await?;
+            shard.ask(&call.broker, |groups, _| groups.list()).await
+        };
+        match listed.await {
+            Ok(listed) => groups.extend(listed),
+            // Its groups are now another broker's to list.
+            Err(ErrorCode::NOT_COORDINATOR) => {}
+            Err(error_code) => return ListGroupsResponse { error_code, ..Default::default() },
+        }
+    }
+    groups.retain(|group| {
+        passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type)
+    });
+    ListGroupsResponse { groups, ..Default::default() }
+}
+
+fn distinct(mut ids: Vec<String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    ids
+}
+
+pub async fn describe_classic(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse {
+    let mut groups = Vec::new();
+    for group_id in distinct(request.groups) {
+        let mut described =
+            match call.ask_group(&group_id, |groups, turn| groups.describe_as_classic(turn.image, &group_id)).await {
+                Ok(Some(described)) => described,
+                Ok(None) => DescribedClassicGroup {
+                    error_code: if call.version() < FIRST_DESCRIBE_VERSION_WITH_NOT_FOUND {
+                        ErrorCode::NONE
+                    } else {
+                        ErrorCode::GROUP_ID_NOT_FOUND
+                    },
+                    error_message: Some(format!("there is no group {group_id:?}")),
+                    group_state: "Dead".into(),
+                    group_id,
+                    ..Default::default()
+                },
+                Err(error_code) => DescribedClassicGroup { error_code, group_id, ..Default::default() },
+            };
+        described.authorized_operations =
+            authorized_operations(request.include_authorized_operations, GROUP_OPERATIONS);
+        if !request.extras.wants_last_rebalance {
+            described.last_rebalance = Rebalance::default();
+        }
+        groups.push(described);
+    }
+    DescribeGroupsResponse { groups, ..Default::default() }
+}
+
+pub async fn describe_consumer(call: Call, request: ConsumerGroupDescribeRequest) -> ConsumerGroupDescribeResponse {
+    let mut groups = Vec::new();
+    for group_id in distinct(request.group_ids) {
+        let found = call.ask_group(&group_id, |groups, turn| {
+            groups.describe_consumer(turn.image, &group_id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)
+        });
+        let mut described = found.await.flatten().unwrap_or_else(|error_code| DescribedConsumerGroup {
+            error_code,
+            group_id,
+            ..Default::default()
+        });
+        described.authorized_operations =
+            authorized_operations(request.include_authorized_operations, GROUP_OPERATIONS);
+        if !request.extras.wants_last_rebalance {
+            described.last_rebalance = Rebalance::default();
+        }
+        groups.push(described);
+    }
+    ConsumerGroupDescribeResponse { groups, ..Default::default() }
+}
+
+pub async fn delete(call: Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
+    let mut results = Vec::new();
+    for group_id in distinct(request.groups_names) {
+        let result = call.ask_group(&group_id, |groups, turn| groups.delete(turn, &group_id)).await.flatten();
+        results.push(DeletedGroup { group_id, error_code: ErrorCode::of(&result) });
+    }
+    DeleteGroupsResponse { results, ..Default::default() }
+}

@@ -1,0 +1,102 @@
+//! Taking old records away: retention, DeleteRecords and compaction.
+
+use std::sync::Arc;
+
+use ottla_log::{CompactionRules, LogError};
+use ottla_protocol::ErrorCode;
+use ottla_server::{clock, random_id};
+
+use super::{Partition, Role, State};
+
+/// In DeleteRecords: everything that is committed.
+const UP_TO_HIGH_WATERMARK: i64 = -1;
+
+impl Partition {
+    /// The leader alone applies retention. Followers take their start from it.
+    pub fn expire(self: &Arc<Self>, now_ms: i64, producer_life_ms: i64) {
+        let state = &mut *self.state.lock();
+        state.log.forget_producers_idle_since(now_ms - producer_life_ms);
+        if let Role::Leading(_) = state.role {
+            let start = state.log.retained_from(state.settings.retention_ms, state.settings.retention_bytes, now_ms);
+            self.move_start(state, start);
+        }
+        if state.log.needs_checkpoint() {
+            self.advance(state);
+        }
+    }
+
+    pub(super) fn move_start(&self, state: &mut State, offset: i64) {
+        if state.log.advance_start(offset) {
+            // The checkpoint is what frees the disk.
+            state.schedule.checkpoint_soon();
+        }
+    }
+
+    /// Raises the start durably, and gives it. Waits for the disk.
+    pub fn delete_before(self: &Arc<Self>, offset: i64) -> Result<i64, ErrorCode> {
+        let start = {
+            let state = &mut *self.state.lock();
+            let offset = match (&state.role, state.log.high_watermark()) {
+                (Role::Leading(_), high_watermark) if offset == UP_TO_HIGH_WATERMARK => high_watermark,
+                (Role::Leading(_), high_watermark) if (0..=high_watermark).contains(&offset) => offset,
+                (Role::Leading(_), _) => return Err(ErrorCode::OFFSET_OUT_OF_RANGE),
+                _ => return Err(state.not_leading()),
+            };
+            self.move_start(state, offset);
+            state.log.start_offset()
+        };
+        self.sync(true);
+        Ok(start)
+    }
+
+    /// Whether the whole ISR starts at `offset` or later, so that no next leader shows the records again.
+    pub fn isr_starts_from(&self, offset: i64) -> Result<bool, ErrorCode> {
+        let state = self.state.lock();
+        let Role::Leading(leading) = &state.role else { return Err(state.not_leading()) };
+        Ok(state.metadata.isr.iter().all(|id| *id == self.node.id || leading.follower_start(*id) >= offset))
+    }
+
+    /// Runs one pass of compaction if one is due. Each replica compacts its own log. Waits for the disk.
+    pub fn compact(self: &Arc<Self>, key_map_bytes: usize) {
+        let epoch = self.state.lock().metadata.leader_epoch;
+        let Err(error) = self.run_pass(key_map_bytes) else { return };
+        let state = &mut *self.state.lock();
+        // Otherwise the log may have been cut or removed under the pass, which is no fault.
+        if !matches!(state.role, Role::Closed) && state.metadata.leader_epoch == epoch {
+            self.fault(state, error);
+        }
+    }
+
+    fn run_pass(self: &Arc<Self>, key_map_bytes: usize) -> Result<(), LogError> {
+        let pass = {
+            let state = &mut *self.state.lock();
+            let is_open = matches!(state.role, Role::Leading(_) | Role::Following(_)) && state.damage.is_none();
+            let Some(settings) = state.settings.compaction.as_ref().filter(|_| is_open) else { return Ok(()) };
+            let rules = CompactionRules {
+                roll: state.roll(),
+                min_dirty_ratio: settings.min_dirty_ratio,
+                min_lag_ms: settings.min_lag_ms,
+                max_lag_ms: settings.max_lag_ms,
+                tombstone_life_ms: settings.tombstone_life_ms,
+                replicated_before: match &state.role {
+                    Role::Leading(leading) => leading.leader.replicated_before(&state.log),
+                    _ => state.replicated_before,
+                },
+                key_map_bytes,
+                seed: random_id().0,
+            };
+            state.log.begin_compaction(rules, clock::unix_ms())?
+        };
+        let Some(mut pass) = pass else { return Ok(()) };
+        while let Some(rewritten) = pass.step()? {
+            let mut state = self.state.lock();
+            if matches!(state.role, Role::Closed) || !state.log.install(rewritten, clock::unix_ms()) {
+                break;
+            }
+            drop(state);
+            // Frees the old segments before the next are copied.
+            self.sync(true);
+        }
+        Ok(())
+    }
+}

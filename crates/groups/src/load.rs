@@ -1,0 +1,91 @@
+//! Rebuilding a coordinator from its log. Only each key's last value matters, so compaction changes nothing.
+
+use std::collections::BTreeMap;
+
+use ottla_protocol::embedded::open_versioned;
+use ottla_protocol::messages::Rebalance;
+use ottla_protocol::wire::{DecodeError, Wire};
+
+use crate::classic::ClassicGroup;
+use crate::consumer::ConsumerGroup;
+use crate::offsets::Offsets;
+use crate::stored::{self, ClassicGroupValue, ConsumerGroupValue, ConsumerKey, ConsumerValue, OffsetKey};
+use crate::{Group, Groups, Members, Turn};
+
+#[derive(Default)]
+pub struct Loader(BTreeMap<String, Found>);
+
+#[derive(Default)]
+struct Found {
+    offsets: Offsets,
+    classic: Option<ClassicGroupValue>,
+    consumer: Option<ConsumerGroupValue>,
+    consumers: BTreeMap<String, ConsumerValue>,
+    last_rebalance: Option<Rebalance>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("a record is of type or version {0}, which only a newer release can read")]
+    Newer(i16),
+    #[error(transparent)]
+    Malformed(#[from] DecodeError),
+}
+
+fn decode<T: Wire>(value: Option<&[u8]>, expected_version: i16) -> Result<Option<T>, LoadError> {
+    let Some((version, reader)) = value.map(open_versioned).transpose()? else { return Ok(None) };
+    if version == expected_version {
+        Ok(Some(reader.with_element_limit(usize::MAX).read()?))
+    } else {
+        Err(LoadError::Newer(version))
+    }
+}
+
+impl Loader {
+    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), LoadError> {
+        let (kind, mut key) = open_versioned(key)?;
+        match kind {
+            stored::OFFSET => {
+                let OffsetKey { group, topic, partition } = key.read()?;
+                self.group(group).offsets.restore(topic, partition, decode(value, stored::KAFKA_VERSION)?);
+            }
+            stored::CLASSIC_GROUP => self.group(key.read()?).classic = decode(value, stored::KAFKA_VERSION)?,
+            stored::CONSUMER_GROUP => self.group(key.read()?).consumer = decode(value, stored::OWN_VERSION)?,
+            stored::CONSUMER => {
+                let ConsumerKey { group, member_id } = key.read()?;
+                match decode(value, stored::OWN_VERSION)? {
+                    Some(member) => self.group(group).consumers.insert(member_id, member),
+                    None => self.group(group).consumers.remove(&member_id),
+                };
+            }
+            stored::REBALANCE => self.group(key.read()?).last_rebalance = decode(value, stored::OWN_VERSION)?,
+            other => return Err(LoadError::Newer(other)),
+        }
+        Ok(())
+    }
+
+    fn group(&mut self, id: String) -> &mut Found {
+        self.0.entry(id).or_default()
+    }
+
+    /// Every member keeps its partitions, and has a whole session from now to find this coordinator.
+    pub fn finish(self, turn: &Turn) -> Groups {
+        let mut groups = Groups::default();
+        for (id, found) in self.0 {
+            let members = match (found.consumer, found.classic) {
+                (Some(value), _) => Members::Consumer(ConsumerGroup::restore(value, found.consumers, turn)),
+                (None, Some(value)) => Members::Classic(ClassicGroup::restore(value, turn.now)),
+                (None, None) if found.offsets.is_empty() && found.last_rebalance.is_none() => continue,
+                (None, None) => Members::default(),
+            };
+            let (alarm, mut offsets) = (members.next_deadline(), found.offsets);
+            offsets.identify_topics(turn.image);
+            groups.alarms.extend(alarm.map(|time| (time, id.clone())));
+            groups.groups.insert(
+                id,
+                Group { members, offsets, last_rebalance: found.last_rebalance.unwrap_or_default(), alarm },
+            );
+        }
+        groups
+    }
+}

@@ -1,0 +1,287 @@
+//! Committing, fetching and expiring offsets.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ottla_metadata::{Image, PartitionKey, Topic};
+use ottla_protocol::embedded::{CONSUMER_PROTOCOL, Subscription};
+use ottla_protocol::messages::*;
+use ottla_protocol::{ErrorCode, Uuid};
+
+use crate::stored::{self, OffsetValue};
+use crate::{Group, Groups, Members, Turn};
+
+#[derive(Debug, Default)]
+pub(crate) struct Offsets(BTreeMap<String, TopicOffsets>);
+
+#[derive(Debug, Default)]
+struct TopicOffsets {
+    /// Of the topic that had the name at the commit. Kafka's format has no place for it, so it is not stored.
+    topic_id: Uuid,
+    by_index: BTreeMap<i32, OffsetValue>,
+}
+
+/// Who commits. One with a negative epoch and no ids is not a member, and may commit only while there are none.
+pub struct Committer<'a> {
+    pub member_id: &'a str,
+    pub instance_id: Option<&'a str>,
+    pub epoch: i32,
+    pub knows_member_epochs: bool,
+}
+
+impl Offsets {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn restore(&mut self, topic: String, index: i32, value: Option<OffsetValue>) {
+        match (value, self.0.get_mut(&topic)) {
+            (Some(value), _) => drop(self.0.entry(topic).or_default().by_index.insert(index, value)),
+            (None, Some(offsets)) if offsets.by_index.keys().eq([&index]) => drop(self.0.remove(&topic)),
+            (None, offsets) => drop(offsets.map(|offsets| offsets.by_index.remove(&index))),
+        }
+    }
+
+    pub fn identify_topics(&mut self, image: &Image) {
+        self.0.iter_mut().for_each(|(name, offsets)| {
+            offsets.topic_id = image.topic_named(name).map_or(Uuid::NONE, |topic| topic.id)
+        });
+    }
+
+    fn set(&mut self, topic: &Topic, index: i32, value: OffsetValue) {
+        let offsets = self.0.entry(topic.name.clone()).or_default();
+        offsets.topic_id = topic.id;
+        offsets.by_index.insert(index, value);
+    }
+
+    pub fn remove_where(
+        &mut self,
+        group_id: &str,
+        turn: &mut Turn,
+        is_unwanted: impl Fn(&str, PartitionKey, &OffsetValue) -> bool,
+    ) {
+        self.0.retain(|topic, TopicOffsets { topic_id, by_index }| {
+            let unwanted = by_index.extract_if(.., |index, value| {
+                is_unwanted(topic, PartitionKey { topic_id: *topic_id, index: *index }, value)
+            });
+            turn.records.extend(unwanted.map(|(index, _)| stored::offset(group_id, topic, index, None)));
+            !by_index.is_empty()
+        });
+    }
+}
+
+fn find_topic<'a>(image: &'a Image, name: &str, id: Uuid) -> Result<&'a Topic, ErrorCode> {
+    let found = if id == Uuid::NONE {
+        image.topic_named(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    } else {
+        image.topics.get(&id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    };
+    found.map(AsRef::as_ref)
+}
+
+impl Members {
+    /// `None` if there are members whose subscriptions cannot be read.
+    fn subscribed_topics(&self, image: &Image) -> Option<BTreeSet<String>> {
+        match self {
+            Self::Consumer(group) => {
+                Some(group.subscribed_topics(image).iter().map(|topic| image.topics[&topic.id].name.clone()).collect())
+            }
+            Self::Classic(group) => {
+                let is_readable = group.protocol_type == CONSUMER_PROTOCOL;
+                let topics = |member: &crate::classic::Member| {
+                    Subscription::from_bytes(&member.protocols.first().filter(|_| is_readable)?.metadata).ok()
+                };
+                Some(
+                    group
+                        .members
+                        .values()
+                        .map(topics)
+                        .collect::<Option<Vec<_>>>()?
+                        .into_iter()
+                        .flat_map(|each| each.topics)
+                        .collect(),
+                )
+            }
+        }
+    }
+
+    fn changed_at_ms(&self) -> i64 {
+        match self {
+            Self::Classic(group) => group.state_since_ms,
+            Self::Consumer(group) => group.epoch_began_at_ms,
+        }
+    }
+}
+
+impl Groups {
+    /// The cost depends on this request and this group alone.
+    pub fn commit(
+        &mut self,
+        turn: &mut Turn,
+        group_id: &str,
+        committer: &Committer,
+        topics: &[CommitTopic],
+    ) -> Vec<TopicOutcome> {
+        self.forget_deleted_topics(turn);
+        let image = turn.image;
+        let known = topics
+            .iter()
+            .filter_map(|asked| Some((find_topic(image, &asked.name, asked.topic_id).ok()?.id, &asked.partitions)));
+        let keys: Vec<_> = known
+            .flat_map(|(topic_id, all)| {
+                all.iter().map(move |each| PartitionKey { topic_id, index: each.partition_index })
+            })
+            .collect();
+        let allowed = self.check_committer(group_id, committer, &keys, turn.now);
+
+        let mut commit = |topic: Result<&Topic, ErrorCode>, asked: &CommitPartition| {
+            let (topic, index, metadata) =
+                (topic?, asked.partition_index, asked.committed_metadata.clone().unwrap_or_default());
+            topic.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+            allowed?;
+            if metadata.len() > turn.settings.max_offset_metadata_bytes {
+                return Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
+            }
+            let value = OffsetValue {
+                offset: asked.committed_offset,
+                leader_epoch: asked.committed_leader_epoch,
+                metadata,
+                commit_timestamp: turn.unix_ms,
+            };
+            turn.records.push(stored::offset(group_id, &topic.name, index, Some(&value)));
+            self.groups.entry(group_id.to_owned()).or_default().offsets.set(topic, index, value);
+            Ok(())
+        };
+        let outcomes = topics.iter().map(|CommitTopic { name, topic_id, partitions }| {
+            let topic = find_topic(image, name, *topic_id);
+            let outcome = |asked: &CommitPartition| PartitionOutcome {
+                partition_index: asked.partition_index,
+                error_code: ErrorCode::of(&commit(topic, asked)),
+            };
+            TopicOutcome {
+                name: name.clone(),
+                topic_id: *topic_id,
+                partitions: partitions.iter().map(outcome).collect(),
+            }
+        });
+        outcomes.collect()
+    }
+
+    fn check_committer(
+        &mut self,
+        group_id: &str,
+        committer: &Committer,
+        partitions: &[PartitionKey],
+        now: u64,
+    ) -> Result<(), ErrorCode> {
+        match self.groups.get_mut(group_id).map(|group| &mut group.members) {
+            members if committer.epoch < 0 && members.as_ref().is_none_or(|members| members.is_empty()) => Ok(()),
+            None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            Some(Members::Classic(group)) => group.check_commit(committer, now),
+            Some(Members::Consumer(group)) => group.check_commit(committer, partitions),
+        }
+    }
+
+    /// With no topics, all that have offsets.
+    pub fn fetch(&mut self, turn: &mut Turn, request: &OffsetFetchGroup) -> Result<Vec<CommittedTopic>, ErrorCode> {
+        self.forget_deleted_topics(turn);
+        let group = self.groups.get(&request.group_id);
+        if let (Some(Group { members: Members::Consumer(group), .. }), Some(id), 0..) =
+            (group, &request.member_id, request.member_epoch)
+        {
+            let member = group.members.get(id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
+            if member.epoch != request.member_epoch && member.profile.classic.is_none() {
+                return Err(ErrorCode::STALE_MEMBER_EPOCH);
+            }
+        }
+        let all = |(name, offsets): (&String, &TopicOffsets)| OffsetFetchTopic {
+            name: name.clone(),
+            topic_id: offsets.topic_id,
+            partition_indexes: offsets.by_index.keys().copied().collect(),
+        };
+        let asked = request
+            .topics
+            .clone()
+            .unwrap_or_else(|| group.iter().flat_map(|group| &group.offsets.0).map(all).collect());
+        let topics = asked.into_iter().map(|OffsetFetchTopic { name, topic_id, partition_indexes }| {
+            let topic = find_topic(turn.image, &name, topic_id);
+            let offsets = group.zip(topic.ok()).and_then(|(group, topic)| group.offsets.0.get(&topic.name));
+            let error_code = topic.err().filter(|code| *code == ErrorCode::UNKNOWN_TOPIC_ID).unwrap_or_default();
+            let partitions = partition_indexes.into_iter().map(|partition_index| {
+                match offsets.and_then(|all| all.by_index.get(&partition_index)) {
+                    None => CommittedPartition { partition_index, error_code, ..Default::default() },
+                    Some(OffsetValue { offset, leader_epoch, metadata, .. }) => CommittedPartition {
+                        partition_index,
+                        committed_offset: *offset,
+                        committed_leader_epoch: *leader_epoch,
+                        metadata: Some(metadata.clone()),
+                        error_code,
+                    },
+                }
+            });
+            CommittedTopic { name, topic_id, partitions: partitions.collect() }
+        });
+        Ok(topics.collect())
+    }
+
+    pub fn delete_offsets(
+        &mut self,
+        turn: &mut Turn,
+        request: OffsetDeleteRequest,
+    ) -> Result<Vec<TopicOutcome>, ErrorCode> {
+        crate::membership::check_id(&request.group_id)?;
+        let (image, group) = (turn.image, self.groups.get_mut(&request.group_id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?);
+        let (subscribed, mut unwanted) =
+            (group.members.subscribed_topics(image).ok_or(ErrorCode::NON_EMPTY_GROUP)?, BTreeSet::new());
+        let outcomes = request.topics.into_iter().map(|OffsetDeleteTopic { name, partitions }| {
+            let outcome = |PartitionIndex { partition_index: index }| {
+                let error_code = match image.topic_named(&name).filter(|topic| topic.partition(index).is_some()) {
+                    None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                    Some(_) if subscribed.contains(&name) => ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC,
+                    Some(topic) => {
+                        unwanted.insert(PartitionKey { topic_id: topic.id, index });
+                        ErrorCode::NONE
+                    }
+                };
+                PartitionOutcome { partition_index: index, error_code }
+            };
+            TopicOutcome { partitions: partitions.into_iter().map(outcome).collect(), name, ..Default::default() }
+        });
+        let outcomes = outcomes.collect();
+        group.offsets.remove_where(&request.group_id, turn, |_, key, _| unwanted.contains(&key));
+        Ok(outcomes)
+    }
+
+    /// Otherwise a topic that is created again would be read from the middle.
+    fn forget_deleted_topics(&mut self, turn: &mut Turn) {
+        let image = turn.image;
+        if std::mem::replace(&mut self.topics_checked_at, image.version) == image.version {
+            return;
+        }
+        for (id, group) in self
+            .groups
+            .iter_mut()
+            .filter(|(_, group)| group.offsets.0.values().any(|topic| !image.topics.contains_key(&topic.topic_id)))
+        {
+            group.offsets.remove_where(id, turn, |_, key, _| !image.topics.contains_key(&key.topic_id));
+        }
+    }
+
+    /// An offset is kept while a member subscribes to its topic, and for the retention time after that.
+    pub(crate) fn expire_offsets(&mut self, turn: &mut Turn) {
+        self.forget_deleted_topics(turn);
+        if turn.now < self.expiry_due_at {
+            return;
+        }
+        self.expiry_due_at = turn.now + turn.settings.offsets_check_interval_ms;
+        let (cutoff_ms, mut spent) = (turn.unix_ms - turn.settings.offsets_retention_ms, Vec::new());
+        for (id, group) in &mut self.groups {
+            let is_idle = group.members.changed_at_ms() <= cutoff_ms;
+            let Some(subscribed) = group.members.subscribed_topics(turn.image).filter(|_| is_idle) else { continue };
+            group.offsets.remove_where(id, turn, |topic, _, value| {
+                value.commit_timestamp <= cutoff_ms && !subscribed.contains(topic)
+            });
+            spent.extend((group.offsets.is_empty() && group.alarm.is_none()).then(|| id.clone()));
+        }
+        spent.iter().for_each(|id| self.remove(id, turn));
+    }
+}

@@ -1,0 +1,137 @@
+//! What goes into one step of the coordinator, and what comes out.
+
+use bytes::Bytes;
+use ottla_metadata::Image;
+use ottla_metadata::settings::Layers;
+use ottla_protocol::messages::{JoinGroupResponse, Rebalance, RebalanceCause, SyncGroupResponse};
+
+const MAX_CAUSES: usize = 8;
+const MAX_REASON_BYTES: usize = 255;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub session_timeouts_ms: std::ops::RangeInclusive<i32>,
+    pub initial_rebalance_delay_ms: u64,
+    pub max_members: usize,
+    pub consumer_session_timeout_ms: u64,
+    pub consumer_heartbeat_interval_ms: i32,
+    pub max_offset_metadata_bytes: usize,
+    pub offsets_retention_ms: i64,
+    pub offsets_check_interval_ms: u64,
+}
+
+impl Settings {
+    pub fn resolve(layers: Layers) -> Self {
+        Self {
+            session_timeouts_ms: layers.get("group.min.session.timeout.ms")
+                ..=layers.get("group.max.session.timeout.ms"),
+            initial_rebalance_delay_ms: layers.get("group.initial.rebalance.delay.ms"),
+            max_members: layers.get("group.max.size"),
+            consumer_session_timeout_ms: layers.get("group.consumer.session.timeout.ms"),
+            consumer_heartbeat_interval_ms: layers.get("group.consumer.heartbeat.interval.ms"),
+            max_offset_metadata_bytes: layers.get("offset.metadata.max.bytes"),
+            offsets_retention_ms: layers.get::<i64>("offsets.retention.minutes") * 60_000,
+            offsets_check_interval_ms: layers.get("offsets.retention.check.interval.ms"),
+        }
+    }
+}
+
+/// Who sent a request.
+#[derive(Debug, Clone, Default)]
+pub struct Caller {
+    pub client_id: String,
+    pub client_host: String,
+    pub version: i16,
+    /// Random, for a member that needs an id.
+    pub fresh_id: String,
+}
+
+/// Names a JoinGroup or SyncGroup, whose answer may come in a later turn.
+pub type Ticket = u64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Answer {
+    Join(JoinGroupResponse),
+    Sync(SyncGroupResponse),
+}
+
+pub struct Turn<'a> {
+    /// On a clock that never goes back.
+    pub now: u64,
+    pub unix_ms: i64,
+    pub image: &'a Image,
+    pub settings: &'a Settings,
+    /// Keys and values, to be appended as one batch.
+    pub records: Vec<(Bytes, Option<Bytes>)>,
+    pub answers: Vec<(Ticket, Answer)>,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(now: u64, unix_ms: i64, image: &'a Image, settings: &'a Settings) -> Self {
+        Self { now, unix_ms, image, settings, records: Vec::new(), answers: Vec::new() }
+    }
+}
+
+/// Why a group rebalances.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Cause {
+    Joined,
+    Rejoined,
+    ChangedSubscription,
+    Left,
+    MissedHeartbeats,
+    MissedRebalanceTimeout,
+    TopicsChanged,
+    ProtocolChanged,
+}
+
+/// A turn, as one group sees it.
+pub(crate) struct Scope<'a, 'b> {
+    pub turn: &'a mut Turn<'b>,
+    pub id: &'a str,
+    pub last_rebalance: &'a mut Rebalance,
+    pub has_new_cause: bool,
+}
+
+impl Scope<'_, '_> {
+    /// `who` is a member's id, client id and host. Causes add up until the group has settled.
+    pub fn blame(&mut self, is_settled: bool, cause: Cause, who: [&str; 3], reason: Option<&str>) {
+        if is_settled || self.last_rebalance.began_at_ms == 0 {
+            *self.last_rebalance = Rebalance { began_at_ms: self.turn.unix_ms, causes: Vec::new() };
+        }
+        let kind = match cause {
+            Cause::Joined => "joined",
+            Cause::Rejoined => "rejoined",
+            Cause::ChangedSubscription => "changed_subscription",
+            Cause::Left => "left",
+            Cause::MissedHeartbeats => "missed_heartbeats",
+            Cause::MissedRebalanceTimeout => "missed_rebalance_timeout",
+            Cause::TopicsChanged => "topics_changed",
+            Cause::ProtocolChanged => "protocol_changed",
+        };
+        let [member_id, client_id, client_host] = who.map(str::to_owned);
+        let reason = reason
+            .filter(|text| !text.is_empty())
+            .map(|text| text[..text.floor_char_boundary(MAX_REASON_BYTES)].to_owned());
+        let causes = &mut self.last_rebalance.causes;
+        if causes.len() == MAX_CAUSES {
+            // The first began it all, and the latest are why it goes on.
+            causes.remove(1);
+        }
+        causes.push(RebalanceCause { kind: kind.into(), member_id, client_id, client_host, reason });
+        self.has_new_cause = true;
+    }
+
+    pub fn write(&mut self, record: (Bytes, Option<Bytes>)) {
+        self.turn.records.push(record);
+    }
+
+    pub fn answer(&mut self, ticket: Ticket, answer: Answer) {
+        self.turn.answers.push((ticket, answer));
+    }
+
+    /// The time at which a timeout that a client stated runs out.
+    pub fn after(&self, timeout_ms: i32) -> u64 {
+        self.turn.now + timeout_ms.max(0) as u64
+    }
+}
