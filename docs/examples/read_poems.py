@@ -9,11 +9,11 @@ from confluent_kafka import Consumer, KafkaException
 
 
 def read_settings(path: str) -> dict[str, Any]:
-    parser = ConfigParser(interpolation=None)
+    parser = ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
     try:
         with open(path, encoding="utf-8-sig") as file:
             parser.read_file(file)
-        return dict(parser.items("consumer"))
+        return {name: value.strip("\"'") for name, value in parser.items("consumer")}
     except (OSError, UnicodeError, ConfigError) as error:
         sys.exit(f"cannot read {path}: {error}")
 
@@ -41,3 +41,5 @@ if __name__ == "__main__":
         main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
     except KafkaException as error:
         sys.exit(f"error: {error.args[0].str()}")
+    except ValueError as error:
+        sys.exit(f"error: {error}")

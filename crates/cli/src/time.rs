@@ -29,7 +29,7 @@ pub fn parse(text: &str) -> Result<i64, &'static str> {
             .map_or_else(|| text.parse().ok().or_else(in_utc), ago)
             .map(Timestamp::as_millisecond),
     }
-    .ok_or("write it as 2026-12-25T08:00:00Z, as '10m ago', or in milliseconds since 1970")
+    .ok_or("write it as 2026-12-25T08:00:00Z, as '10m ago', or in milliseconds (not seconds) since 1970")
 }
 
 /// In the one or two units that matter.

@@ -18,6 +18,7 @@ pub struct Loader(BTreeMap<String, Found>);
 #[derive(Default)]
 struct Found {
     offsets: Offsets,
+    topic_ids: BTreeMap<String, ottla_protocol::Uuid>,
     classic: Option<ClassicGroupValue>,
     consumer: Option<ConsumerGroupValue>,
     consumers: BTreeMap<String, ConsumerValue>,
@@ -58,6 +59,13 @@ impl Loader {
                     None => self.group(group).consumers.remove(&member_id),
                 };
             }
+            stored::TOPIC_ID => {
+                let stored::TopicKey { group, topic } = key.read()?;
+                match decode(value, stored::OWN_VERSION)? {
+                    Some(id) => self.group(group).topic_ids.insert(topic, id),
+                    None => self.group(group).topic_ids.remove(&topic),
+                };
+            }
             stored::REBALANCE => self.group(key.read()?).last_rebalance = decode(value, stored::OWN_VERSION)?,
             other => return Err(LoadError::Newer(other)),
         }
@@ -79,7 +87,7 @@ impl Loader {
                 (None, None) => Members::default(),
             };
             let (alarm, mut offsets) = (members.next_deadline(), found.offsets);
-            offsets.identify_topics(turn.image);
+            offsets.identify_topics(&found.topic_ids, turn.image);
             groups.alarms.extend(alarm.map(|time| (time, id.clone())));
             groups.groups.insert(
                 id,

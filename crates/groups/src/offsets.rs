@@ -10,12 +10,16 @@ use ottla_protocol::{ErrorCode, Uuid};
 use crate::stored::{self, OffsetValue};
 use crate::{Group, Groups, Members, Turn};
 
+/// Each record repeats the group's id, so a small request could otherwise make a huge batch.
+const MAX_COMMIT_BYTES: usize = 32 << 20;
+const RECORD_OVERHEAD_BYTES: usize = 300;
+
 #[derive(Debug, Default)]
 pub(crate) struct Offsets(BTreeMap<String, TopicOffsets>);
 
 #[derive(Debug, Default)]
 struct TopicOffsets {
-    /// Of the topic that had the name at the commit. Kafka's format has no place for it, so it is not stored.
+    /// Of the topic that had the name at the commit. Kafka's format has no place for it, so it has a record of its own.
     topic_id: Uuid,
     by_index: BTreeMap<i32, OffsetValue>,
 }
@@ -41,9 +45,10 @@ impl Offsets {
         }
     }
 
-    pub fn identify_topics(&mut self, image: &Image) {
+    pub fn identify_topics(&mut self, stored: &BTreeMap<String, Uuid>, image: &Image) {
         self.0.iter_mut().for_each(|(name, offsets)| {
-            offsets.topic_id = image.topic_named(name).map_or(Uuid::NONE, |topic| topic.id)
+            offsets.topic_id =
+                stored.get(name).copied().or(image.topic_named(name).map(|topic| topic.id)).unwrap_or_default()
         });
     }
 
@@ -64,6 +69,7 @@ impl Offsets {
                 is_unwanted(topic, PartitionKey { topic_id: *topic_id, index: *index }, value)
             });
             turn.records.extend(unwanted.map(|(index, _)| stored::offset(group_id, topic, index, None)));
+            turn.records.extend(by_index.is_empty().then(|| stored::topic_id(group_id, topic, None)));
             !by_index.is_empty()
         });
     }
@@ -131,7 +137,12 @@ impl Groups {
                 all.iter().map(move |each| PartitionKey { topic_id, index: each.partition_index })
             })
             .collect();
-        let allowed = self.check_committer(group_id, committer, &keys, turn.now);
+        let fits = keys.len().saturating_mul(group_id.len() + RECORD_OVERHEAD_BYTES) <= MAX_COMMIT_BYTES;
+        let allowed = if fits {
+            self.check_committer(group_id, committer, &keys, turn.now)
+        } else {
+            Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE)
+        };
 
         let mut commit = |topic: Result<&Topic, ErrorCode>, asked: &CommitPartition| {
             let (topic, index, metadata) =
@@ -147,6 +158,9 @@ impl Groups {
                 metadata,
                 commit_timestamp: turn.unix_ms,
             };
+            if self.groups.get(group_id).and_then(|group| group.offsets.0.get(&topic.name)).is_none() {
+                turn.records.push(stored::topic_id(group_id, &topic.name, Some(&topic.id)));
+            }
             turn.records.push(stored::offset(group_id, &topic.name, index, Some(&value)));
             self.groups.entry(group_id.to_owned()).or_default().offsets.set(topic, index, value);
             Ok(())

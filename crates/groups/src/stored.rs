@@ -13,6 +13,7 @@ pub const CLASSIC_GROUP: i16 = 2;
 pub const CONSUMER_GROUP: i16 = 1000;
 pub const CONSUMER: i16 = 1001;
 pub const REBALANCE: i16 = 1002;
+pub const TOPIC_ID: i16 = 1003;
 
 /// The last version of Kafka's two values that has no tagged fields, and so the one that most tools read.
 pub const KAFKA_VERSION: i16 = 3;
@@ -29,6 +30,11 @@ structures! {
         leader_epoch: i32,
         metadata: String,
         commit_timestamp: i64,
+    }
+
+    struct TopicKey {
+        group: String,
+        topic: String,
     }
 
     struct ClassicGroupValue {
@@ -119,4 +125,8 @@ pub fn consumer(group: &str, member_id: &str, value: Option<&ConsumerValue>) -> 
 
 pub fn rebalance(group: &str, value: Option<&Rebalance>) -> Record {
     record(REBALANCE, &group.to_owned(), OWN_VERSION, value)
+}
+
+pub fn topic_id(group: &str, topic: &str, value: Option<&Uuid>) -> Record {
+    record(TOPIC_ID, &TopicKey { group: group.into(), topic: topic.into() }, OWN_VERSION, value)
 }

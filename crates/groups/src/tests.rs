@@ -358,6 +358,12 @@ fn a_static_member_comes_back_to_its_partitions_and_bad_requests_are_refused() {
     let second = Player::send(&mut world, &request("b", 0)).unwrap();
     assert_eq!((second.member_epoch, second.assignment), (first.member_epoch, first.assignment));
     assert_eq!(Player::send(&mut world, &request("a", 1)), Err(ErrorCode::FENCED_INSTANCE_ID));
+    Player::send(&mut world, &request("b", member_epoch::STEP_OUT)).unwrap();
+    named("other").step(&mut world);
+    assert!(
+        Player::send(&mut world, &request("d", 0)).unwrap().member_epoch > second.member_epoch,
+        "though its share has shrunk"
+    );
 
     let bad_regex =
         ConsumerGroupHeartbeatRequest { subscribed_topic_regex: Some("a)|(b".into()), ..named("c").request() };
@@ -432,5 +438,6 @@ fn offsets_expire_a_week_after_the_last_member_and_go_with_their_topic() {
         name: "t".into(),
         ..Default::default()
     }));
+    world.fail_over();
     assert_eq!(world.offsets(), []);
 }

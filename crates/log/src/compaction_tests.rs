@@ -15,6 +15,7 @@ fn rules() -> CompactionRules {
         max_lag_ms: i64::MAX,
         tombstone_life_ms: 5000,
         replicated_before: i64::MAX,
+        max_span_ms: i64::MAX,
         key_map_bytes: 1 << 20,
         seed: [3; 16],
     }

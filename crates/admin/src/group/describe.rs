@@ -15,6 +15,8 @@ struct Lag {
     committed: Option<i64>,
     end: Option<i64>,
     records: Option<i64>,
+    /// Removed before the group read them.
+    missed: i64,
     /// The age of the oldest unread record.
     seconds: Option<f64>,
 }
@@ -45,6 +47,7 @@ async fn measure(admin: &Admin, group: &GroupInfo) -> Result<BTreeMap<TopicParti
             committed: committed.get(key).copied(),
             end,
             records,
+            missed: unread(key).zip(committed.get(key)).map_or(0, |(unread, committed)| unread.start - committed),
             seconds: age_ms.map(|age_ms| age_ms as f64 / 1000.0),
         }
     };
@@ -64,6 +67,17 @@ pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
     let mut lines =
         vec![format!("Group {name} is {}, with {members} ({} protocol{assignor}).", listing.state, listing.protocol)];
     lines.push(format!("It is behind by {} and {}.", count(records as usize, "record"), time::span(seconds)));
+    let unknown = lags.values().filter(|lag| lag.records.is_none() || lag.committed > lag.end).count();
+    if unknown > 0 {
+        lines.push(format!(
+            "That leaves out {} with no leader, no commit, or a commit beyond the end.",
+            count(unknown, "partition")
+        ));
+    }
+    let missed: i64 = lags.values().map(|lag| lag.missed).sum();
+    if missed > 0 {
+        lines.push(format!("It missed {} that retention removed first.", count(missed as usize, "record")));
+    }
     if let Some(rebalance) = &group.last_rebalance {
         lines.push(format!(
             "It last rebalanced {} ago, because:",
@@ -96,7 +110,7 @@ pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
     let partitions = lags.iter().map(|(key, lag)| {
         json!({
             "topic": &*key.topic, "partition": key.partition, "owner": owners.get(key).map(|member| &member.id),
-            "committed_offset": lag.committed, "end_offset": lag.end, "lag": lag.records, "lag_seconds": lag.seconds,
+            "committed_offset": lag.committed, "end_offset": lag.end, "lag": lag.records, "missed": lag.missed, "lag_seconds": lag.seconds,
         })
     });
     let last_rebalance = group.last_rebalance.as_ref().map(|rebalance| {
@@ -123,7 +137,7 @@ fn explain(cause: &CauseInfo) -> String {
     let what = match (cause.kind.as_str(), &cause.reason) {
         ("rejoined", _) => "joined again",
         ("changed_subscription", _) => "changed its subscription",
-        ("left", None) => "left, as clients also do when they overrun max.poll.interval.ms",
+        ("left", None) => "left, and gave no reason",
         ("missed_heartbeats", _) => "missed its heartbeats",
         ("missed_rebalance_timeout", _) => "did not do its part within its rebalance timeout",
         ("topics_changed", _) => "a subscribed topic came, went or gained partitions",

@@ -87,7 +87,7 @@ fn check_idle(group: &GroupInfo) -> Result<(), Failure> {
     let names: Vec<_> = group.members.iter().take(NAMED_MEMBERS).map(describe::member_name).collect();
     let (name, members) = (&group.listing.id, count(group.members.len(), "member"));
     Err(Failure::new(printable(&format!(
-        "group {name} is active, with {members}: {}; stop them first",
+        "group {name} is active, with {members}: {}; stop them, and wait until any static member's session has ended",
         names.join(", ")
     ))))
 }

@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
   ottla-admin group reset-offsets readers --to-time '10m ago'
   ottla-admin group reset-offsets readers --topic poems:0,2 --shift-by -100 --execute")]
 pub struct Args {
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: String,
     /// May repeat [default: every partition that the group has an offset for]
     #[arg(long, value_name = "TOPIC[:PARTITION,...]")]
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, group = "to")]
     to_latest: bool,
     /// To this offset, or the nearest that exists
-    #[arg(long, group = "to", value_name = "OFFSET", value_parser = clap::value_parser!(i64).range(0..))]
+    #[arg(long, group = "to", value_name = "OFFSET", allow_negative_numbers = true, value_parser = clap::value_parser!(i64).range(0..))]
     to_offset: Option<i64>,
     /// To the first record at or after a time: 2026-12-25T08:00:00Z, '10m ago', or milliseconds since 1970
     #[arg(long, alias = "to-datetime", group = "to", value_name = "TIME", value_parser = time::parse)]
@@ -46,7 +47,9 @@ pub async fn run(client: &Client, args: Args) -> Result<Report, Failure> {
     let (admin, name) = (&Admin::new(client), printable(&args.name));
     match admin.group(&args.name).await {
         // With a topic, this is how a new group is given its first offsets.
-        Err(error) if super::is_unknown(&error) && !args.topic.is_empty() => {}
+        Err(error) if super::is_unknown(&error) && !args.topic.is_empty() => {
+            eprintln!("note: there is no group {name} yet, so this would create it")
+        }
         _ => super::check_idle(&super::find(admin, &args.name).await?)?,
     }
     let committed = admin.group_offsets(&args.name).await?;
@@ -87,7 +90,10 @@ async fn chosen(client: &Client, topics: &[String]) -> Result<Vec<TopicPartition
         for number in numbers.iter().flat_map(|numbers| numbers.split(',')) {
             let partition = number.trim().parse().ok().and_then(|index: usize| all.get(index));
             chosen.insert(partition.cloned().ok_or_else(|| {
-                Failure::new(format!("{topic} has the partitions 0 to {}, not {number:?}", all.len() - 1))
+                Failure::new(format!(
+                    "{topic} has the partitions 0 to {}, listed as in {topic}:0,1; {number:?} is not one",
+                    all.len() - 1
+                ))
             })?);
         }
         chosen.extend(all.into_iter().filter(|_| numbers.is_none()));

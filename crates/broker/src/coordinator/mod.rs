@@ -95,7 +95,11 @@ impl<M: Machine> Coordinators<M> {
     }
 
     fn shard(&self, broker: &Arc<Broker>, partition: &Arc<Partition>) -> Option<Arc<Shard<M>>> {
-        let (epoch, index) = (partition.leading_epoch(), partition.key.index);
+        // A partition leads a moment before the view shows the metadata that made it so, and a load needs that.
+        let is_in_view = |epoch: &i32| {
+            broker.view.load().image.partition(partition.key).is_some_and(|(_, shown)| shown.leader_epoch >= *epoch)
+        };
+        let (epoch, index) = (partition.leading_epoch().filter(is_in_view), partition.key.index);
         let present = self.0.lock().get(&index).cloned();
         match &present {
             Some(shard) if epoch.is_some_and(|epoch| epoch <= shard.epoch) && !shard.is_given_up() => return present,

@@ -104,7 +104,10 @@ impl Partition {
             Cut::From(offset) => tokio::task::block_in_place(|| log.truncate(offset))?,
             Cut::RestartAt(offset) => tokio::task::block_in_place(|| log.restart_at(offset))?,
         }
-        if has_missed_tombstones(log, probe.purged_before) {
+        // An unfinished refill may have come from another leader, which still had the values that this one deleted.
+        let is_from_elsewhere = matches!(state.role, Role::Following(Following { matched: None, .. }))
+            && log.end_offset() < probe.purged_before;
+        if is_from_elsewhere || has_missed_tombstones(log, probe.purged_before) {
             tokio::task::block_in_place(|| log.restart_at(probe.log_start_offset))?;
         }
         if log.end_offset() < end_before {

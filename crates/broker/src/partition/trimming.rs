@@ -58,11 +58,12 @@ impl Partition {
 
     /// Runs one pass of compaction if one is due. Each replica compacts its own log. Waits for the disk.
     pub fn compact(self: &Arc<Self>, key_map_bytes: usize) {
-        let epoch = self.state.lock().metadata.leader_epoch;
+        let standing = |state: &State| (state.metadata.leader_epoch, state.log.start_offset());
+        let before = standing(&self.state.lock());
         let Err(error) = self.run_pass(key_map_bytes) else { return };
         let state = &mut *self.state.lock();
         // Otherwise the log may have been cut or removed under the pass, which is no fault.
-        if !matches!(state.role, Role::Closed) && state.metadata.leader_epoch == epoch {
+        if !matches!(state.role, Role::Closed) && standing(state) == before {
             self.fault(state, error);
         }
     }
@@ -82,6 +83,7 @@ impl Partition {
                     Role::Leading(leading) => leading.leader.replicated_before(&state.log),
                     _ => state.replicated_before,
                 },
+                max_span_ms: state.settings.retention_ms.map_or(i64::MAX, |retention_ms| retention_ms / 4),
                 key_map_bytes,
                 seed: random_id().0,
             };

@@ -20,6 +20,7 @@ use crate::{Admin, Client, Error, Offsets, Result, TopicPartition};
 pub struct GroupConsumer {
     client: Client,
     consumer: Consumer,
+    first: Start,
     coordinator: Coordinator,
     member_id: String,
     topics: Vec<String>,
@@ -30,8 +31,9 @@ pub struct GroupConsumer {
 }
 
 impl GroupConsumer {
-    /// `reset` is where to begin in a partition for which the group has no usable offset.
-    pub fn join(client: &Client, group: &str, topics: &[&str], reset: Start) -> Self {
+    /// `first` is where to begin in a partition for which the group has no offset. From an offset whose records are
+    /// gone it goes on with the oldest, so that it skips nothing that is still there.
+    pub fn join(client: &Client, group: &str, topics: &[&str], first: Start) -> Self {
         let (coordinator, member_id) =
             (Coordinator::new(client, group), Uuid(fastrand::u128(..).to_be_bytes()).to_string());
         let (topics, (told, standing), held): (Vec<_>, _, watch::Sender<_>) = (
@@ -46,10 +48,11 @@ impl GroupConsumer {
             standing: told,
             held: held.subscribe(),
         };
-        let (consumer, heartbeats) = (Consumer::new(client, reset), tokio::spawn(membership.keep()));
+        let (consumer, heartbeats) = (Consumer::new(client, Start::Beginning), tokio::spawn(membership.keep()));
         Self {
             client: client.clone(),
             consumer,
+            first,
             coordinator,
             member_id,
             topics,
@@ -66,6 +69,7 @@ impl GroupConsumer {
             let standing = self.standing.borrow_and_update().clone();
             match self.adopt(standing).await {
                 Err(Error::TimedOut { last, .. }) => tracing::warn!("still trying to take up partitions: {last}"),
+                Err(error) if error.is_retriable() => tracing::warn!("still trying to take up partitions: {error}"),
                 Err(error) => return Err(error),
                 Ok(()) => tokio::select! {
                     records = self.consumer.poll() => return records,
@@ -86,7 +90,9 @@ impl GroupConsumer {
         self.names
             .extract_if(.., |key, _| !is_same_life || !assigned.contains(key))
             .for_each(|(_, partition)| self.consumer.unassign(&partition));
-        self.report(life);
+        // Claimed before they are taken up, or the coordinator could hand them on meanwhile.
+        let now = (life, assigned.clone());
+        self.held.send_if_modified(|held| std::mem::replace(held, now) != *held);
         if self.names.len() == assigned.len() {
             return Ok(());
         }
@@ -99,29 +105,23 @@ impl GroupConsumer {
                 .extend(keys.map(|key| (*key, TopicPartition::new(topic.name.as_deref().unwrap_or_default(), key.1))));
         }
         let mut offsets = self.coordinator.committed().await?;
-        if self.consumer.reset == Start::End {
+        if self.first == Start::End {
             // Committed at once, or records that come before the first commit could be skipped by the next owner.
             let unread: Vec<_> =
                 gained.values().filter(|partition| !offsets.contains_key(partition)).cloned().collect();
             let ends = Admin::new(&self.client).offsets(&unread, OffsetAt::Latest, REQUEST_TIMEOUT).await;
-            let ends: Offsets = ends.into_iter().filter_map(|(partition, end)| Some((partition, end.ok()?))).collect();
-            self.commit(&ends).await?;
+            let ends = ends.into_iter().map(|(partition, end)| Ok((partition, end?))).collect::<Result<Offsets>>()?;
+            if !self.commit(&ends).await? {
+                return Ok(());
+            }
             offsets.extend(ends);
         }
         for (key, partition) in gained {
-            self.consumer.assign(
-                partition.clone(),
-                offsets.get(&partition).map_or(self.consumer.reset, |offset| Start::Offset(*offset)),
-            );
+            self.consumer
+                .assign(partition.clone(), offsets.get(&partition).map_or(self.first, |offset| Start::Offset(*offset)));
             self.names.insert(key, partition);
         }
-        self.report(life);
         Ok(())
-    }
-
-    fn report(&self, life: u64) {
-        let now = (life, self.names.keys().copied().collect());
-        self.held.send_if_modified(|held| std::mem::replace(held, now) != *held);
     }
 
     /// Each offset is that of the next record to read. False if the group has gone on without this member; then

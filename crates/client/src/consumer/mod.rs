@@ -131,8 +131,8 @@ impl Consumer {
                 if error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE) && !matches!(self.reset, Start::Offset(_)) =>
             {
                 tracing::warn!(
-                    "{partition} no longer has the records at {position:?}; going on from its {:?}",
-                    self.reset
+                    "{partition} no longer has the next record; going on from its {}",
+                    if self.reset == Start::End { "end" } else { "oldest" }
                 );
                 *position = self.reset;
             }

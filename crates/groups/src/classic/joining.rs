@@ -11,6 +11,7 @@ use crate::{Answer, Caller, Ticket};
 
 /// From this version on, a new member first fetches an id, so that a retry does not add it twice (KIP-394).
 pub const FIRST_VERSION_WITH_PROMISED_ID: i16 = 4;
+const MAX_GROUP_METADATA_BYTES: usize = 64 << 20;
 const FIRST_VERSION_WITH_SKIP_ASSIGNMENT: i16 = 9;
 
 impl ClassicGroup {
@@ -24,6 +25,12 @@ impl ClassicGroup {
         let instance_id = request.group_instance_id.as_deref();
         let holder = instance_id.and_then(|instance_id| self.holder_of(instance_id)).cloned();
         self.check_protocols(&request, holder.as_deref().unwrap_or(&request.member_id))?;
+        let metadata = self.members.values().flat_map(|member| &member.protocols).chain(&request.protocols);
+        if !self.members.contains_key(&request.member_id)
+            && metadata.map(|each| each.metadata.len()).sum::<usize>() > MAX_GROUP_METADATA_BYTES
+        {
+            return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
+        }
         let is_new = request.member_id.is_empty();
         let id = if is_new { new_member_id(caller, instance_id) } else { request.member_id.clone() };
 

@@ -76,7 +76,7 @@ impl ConsumerGroup {
             self.member(&id, instance_id)?;
         }
         let was_settled = self.is_settled();
-        let is_new = self.admit(scope, &id, instance_id, true).map_err(|refusal| refusal.code)?;
+        let is_new = self.admit(scope, &id, instance_id).map_err(|refusal| refusal.code)?;
         let profile = Profile {
             instance_id: self.members[&id].profile.instance_id.clone(),
             client_id: caller.client_id.clone(),

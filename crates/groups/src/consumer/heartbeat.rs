@@ -71,7 +71,7 @@ impl ConsumerGroup {
             (self.is_settled(), if request.member_epoch == JOIN { Some(Partitions::new()) } else { listed });
         let is_new = match request.member_epoch {
             LEAVE | STEP_OUT => return self.depart(scope, request).map(|()| response),
-            JOIN => self.admit(scope, id, request.instance_id.as_deref(), false)?,
+            JOIN => self.admit(scope, id, request.instance_id.as_deref())?,
             epoch => {
                 check_epoch(self.member(id, request.instance_id.as_deref())?, epoch, owned.as_ref()).map(|()| false)?
             }
@@ -82,6 +82,10 @@ impl ConsumerGroup {
         // A heartbeat from an earlier epoch may be a late one, which proves nothing about what has been let go.
         let is_current = [JOIN, self.members[id].epoch].contains(&request.member_epoch);
         has_changed |= self.reconcile(scope, id, owned.as_ref().filter(|_| is_current));
+        if request.member_epoch == JOIN {
+            // It holds nothing, so what it would have to give up is free already, and it gets a real epoch.
+            has_changed |= self.reconcile(scope, id, owned.as_ref());
+        }
         let member = self.member(id, None)?;
         member.keep_alive(scope.turn);
         if has_changed {
@@ -105,22 +109,16 @@ impl ConsumerGroup {
     }
 
     /// Makes sure that `id` is a member. True if the group has grown by it.
-    pub(super) fn admit(
-        &mut self,
-        scope: &mut Scope,
-        id: &str,
-        instance_id: Option<&str>,
-        is_classic: bool,
-    ) -> Result<bool, Refusal> {
+    pub(super) fn admit(&mut self, scope: &mut Scope, id: &str, instance_id: Option<&str>) -> Result<bool, Refusal> {
         let mut member = Member::default();
         match instance_id.and_then(|instance_id| self.holder_of(instance_id)).filter(|holder| *holder != id).cloned() {
             _ if self.members.contains_key(id) => {
                 return self.member(id, instance_id).map(|_| false).map_err(Refusal::from);
             }
             Some(holder) => {
-                // The classic protocol has no way to step out, so there the newcomer simply takes over.
+                // A classic member has no way to step out, so its successor simply takes over.
                 let earlier = &self.members[&holder];
-                if earlier.epoch != STEP_OUT && earlier.profile.classic.is_none() && !is_classic {
+                if earlier.epoch != STEP_OUT && earlier.profile.classic.is_none() {
                     return Err(ErrorCode::UNRELEASED_INSTANCE_ID
                         .because(format!("member {holder} still has that instance id")));
                 }

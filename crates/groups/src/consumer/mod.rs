@@ -125,7 +125,10 @@ impl ConsumerGroup {
         }
         member.revoking = member.assigned.extract_if(.., |partition, _| !member.target.contains(partition)).collect();
         if !member.revoking.is_empty() {
-            // It stays in its epoch, so that it can still commit what it is giving up.
+            // A new epoch, so that a late commit for what it has just let go cannot pass.
+            if was_revoking && member.epoch > 0 {
+                member.epoch = self.epoch.min(member.epoch + 1);
+            }
             member.rebalance_deadline = Some(scope.after(member.profile.rebalance_timeout_ms));
             return true;
         }

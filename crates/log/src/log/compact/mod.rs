@@ -26,6 +26,8 @@ pub struct CompactionRules {
     pub tombstone_life_ms: i64,
     /// Every replica, in sync or not, holds what lies before this. Only there may a tombstone go.
     pub replicated_before: i64,
+    /// Segments further apart in time are not merged, or retention would never reach the older one's records.
+    pub max_span_ms: i64,
     pub key_map_bytes: usize,
     pub seed: [u8; 16],
 }

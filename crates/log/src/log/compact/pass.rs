@@ -42,8 +42,11 @@ impl Compaction {
         };
         self.segments.retain(|segment| segment.info.base_offset < mapped_until);
         let Some(first) = self.segments.pop_front() else { return Ok(None) };
+        let latest_ms = first.info.first_append_ms.saturating_add(self.rules.max_span_ms);
         let (mut size, mut inputs) = (first.info.size, vec![first]);
-        while let Some(next) = self.segments.pop_front_if(|next| size + next.info.size <= self.rules.roll.bytes) {
+        while let Some(next) = self.segments.pop_front_if(|next| {
+            size + next.info.size <= self.rules.roll.bytes && next.info.last_append_ms <= latest_ms
+        }) {
             size += next.info.size;
             inputs.push(next);
         }
