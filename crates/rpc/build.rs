@@ -1,6 +1,7 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto");
-    let descriptors = protox::compile(["controller.proto", "replication.proto"], ["../../proto"])?;
+    let descriptors =
+        protox::compile(["controller.proto", "replication.proto", "transactions.proto"], ["../../proto"])?;
     tonic_prost_build::configure()
         .bytes(".")
         .build_transport(false)

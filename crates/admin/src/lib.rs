@@ -4,6 +4,7 @@ mod cluster;
 mod group;
 mod report;
 mod topic;
+mod transaction;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,9 @@ enum Noun {
     /// List, describe or delete consumer groups, or move their offsets
     #[command(subcommand)]
     Group(group::Verb),
+    /// List, describe or abort transactions
+    #[command(subcommand)]
+    Transaction(transaction::Verb),
     /// Describe the brokers and controllers
     #[command(subcommand)]
     Cluster(cluster::Verb),
@@ -51,6 +55,7 @@ async fn run(args: Args) -> Result<(), Failure> {
     let report = match args.noun {
         Noun::Topic(verb) => topic::run(&client, verb).await?,
         Noun::Group(verb) => group::run(&client, verb, args.json).await?,
+        Noun::Transaction(verb) => transaction::run(&client, verb).await?,
         Noun::Cluster(verb) => cluster::run(&client, verb).await?,
     };
     Ok(report.print(args.json)?)

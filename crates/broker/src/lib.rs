@@ -19,6 +19,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use ottla_rpc::MAX_MESSAGE_BYTES;
 use ottla_rpc::replication::replication_server::ReplicationServer;
+use ottla_rpc::transactions::transactions_server::TransactionsServer;
 use ottla_server::{Config, DataFolder, Fatal};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -27,6 +28,8 @@ use tonic::service::RoutesBuilder;
 
 use crate::coordinator::Coordinators;
 use crate::coordinator::groups::GroupMachine;
+use crate::coordinator::producer_ids::ProducerIds;
+use crate::coordinator::transactions::TransactionMachine;
 use crate::node::Node;
 use crate::view::View;
 
@@ -42,6 +45,9 @@ pub struct Broker {
     shared: api::Shared,
     groups: Coordinators<GroupMachine>,
     group_settings: ottla_groups::Settings,
+    transactions: Coordinators<TransactionMachine>,
+    producer_ids: ProducerIds,
+    channels: peers::calls::Channels,
 }
 
 impl Broker {
@@ -56,6 +62,9 @@ impl Broker {
         let broker = Arc::new(Self {
             shared: api::Shared::new(&config),
             groups: Coordinators::default(),
+            transactions: Coordinators::default(),
+            producer_ids: ProducerIds::default(),
+            channels: Default::default(),
             group_settings: ottla_groups::Settings::resolve(config.layers()),
             node: Arc::new(Node::new(config, folder, data)),
             view: ArcSwap::default(),
@@ -65,6 +74,10 @@ impl Broker {
         });
         routes.add_service(
             ReplicationServer::new(peers::Receiver(broker.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES),
+        );
+        routes.add_service(
+            TransactionsServer::new(peers::calls::Answerer(broker.clone()))
+                .max_decoding_message_size(MAX_MESSAGE_BYTES),
         );
         Ok(broker)
     }
@@ -77,7 +90,9 @@ impl Broker {
         node.data.spawn(upkeep::expire(self.clone()));
         node.data.spawn(upkeep::compact(self.clone()));
         let broker = self.clone();
-        node.data.spawn(async move { broker.groups.keep_time(&broker).await });
+        node.data.spawn(async move {
+            tokio::join!(broker.groups.keep_time(&broker), broker.transactions.keep_time(&broker))
+        });
         tokio::select! {
             fatal = node.link.run(self.clean_epoch) => fatal,
             fatal = reconcile::follow_metadata(self.clone()) => fatal,

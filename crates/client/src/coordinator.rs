@@ -1,4 +1,4 @@
-//! Requests to a group's coordinator, wherever it has moved.
+//! Requests to the coordinator of a group or a transaction, wherever it has moved.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,20 +16,26 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(11);
 #[derive(Clone)]
 pub struct Coordinator {
     client: Client,
-    pub group: Arc<str>,
+    /// The group's id, or the transactional id.
+    pub key: Arc<str>,
+    key_type: i8,
     broker: Arc<Mutex<Option<i32>>>,
 }
 
 impl Coordinator {
     pub fn new(client: &Client, group: &str) -> Self {
-        Self { client: client.clone(), group: group.into(), broker: Arc::default() }
+        Self { client: client.clone(), key: group.into(), key_type: 0, broker: Arc::default() }
+    }
+
+    pub fn of_transaction(client: &Client, id: &str) -> Self {
+        Self { key_type: 1, ..Self::new(client, id) }
     }
 
     async fn find(&self) -> Result<i32> {
         let request = FindCoordinatorRequest {
-            key: self.group.to_string(),
-            key_type: 0,
-            coordinator_keys: vec![self.group.to_string()],
+            key: self.key.to_string(),
+            key_type: self.key_type,
+            coordinator_keys: vec![self.key.to_string()],
         };
         let FindCoordinatorResponse { error_code, error_message, node_id, host, port, coordinators, .. } =
             self.client.ask_any(&request).await?;
@@ -70,9 +76,9 @@ impl Coordinator {
         retry(REQUEST_TIMEOUT, || self.try_ask(request, &read)).await
     }
 
-    /// Every offset that the group has committed.
-    pub async fn committed(&self) -> Result<Offsets> {
-        let group_id = self.group.to_string();
+    /// Every offset that the group has committed. With `require_stable`, it waits for transactions that may move them.
+    pub async fn committed(&self, require_stable: bool) -> Result<Offsets> {
+        let group_id = self.key.to_string();
         let groups = vec![OffsetFetchGroup { group_id: group_id.clone(), ..Default::default() }];
         let read = |response: OffsetFetchResponse| {
             let (error_code, topics) = response
@@ -91,7 +97,7 @@ impl Coordinator {
             }
             Ok(offsets)
         };
-        self.ask(&OffsetFetchRequest { group_id, topics: None, groups, require_stable: false }, read).await
+        self.ask(&OffsetFetchRequest { group_id, topics: None, groups, require_stable }, read).await
     }
 
     /// `member` is an id and an epoch. Without one, the group must have no members.
@@ -104,7 +110,7 @@ impl Coordinator {
             )
         });
         let request = OffsetCommitRequest {
-            group_id: self.group.to_string(),
+            group_id: self.key.to_string(),
             generation_id_or_member_epoch: epoch,
             member_id: member_id.into(),
             topics: by_topic(partitions)

@@ -23,7 +23,7 @@ mod routes;
 
 pub use admin::Admin;
 pub use client::Client;
-pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, Start};
+pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, Isolation, Start};
 pub use error::{Error, Result};
 pub use ottla_protocol::ErrorCode;
 pub use ottla_protocol::records::Codec;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::Parser;
 use ottla_cli::{ClusterArgs, Failure};
-use ottla_client::{ConsumedRecord, Consumer, GroupConsumer, Offsets, Start};
+use ottla_client::{ConsumedRecord, Consumer, GroupConsumer, Isolation, Offsets, Start};
 
 #[derive(Parser)]
 #[command(name = "ottla-console-consumer", version, after_help = EXAMPLES)]
@@ -24,6 +24,9 @@ struct Args {
     /// Start at the oldest record rather than with new ones; in a group, only where it has no offset
     #[arg(long)]
     from_beginning: bool,
+    /// read_committed leaves out aborted transactions, and waits for open ones
+    #[arg(long, value_name = "LEVEL", default_value = "read_uncommitted", value_parser = parse_isolation)]
+    isolation_level: Isolation,
     /// Exit after this many records
     #[arg(long, value_name = "N")]
     max_messages: Option<u64>,
@@ -44,6 +47,14 @@ const EXAMPLES: &str = "Examples:
   ottla-console-consumer --topic poems --from-beginning --max-messages 10
   ottla-console-consumer --topic poems --group readers";
 
+fn parse_isolation(name: &str) -> Result<Isolation, &'static str> {
+    match name.to_lowercase().replace('-', "_").as_str() {
+        "read_uncommitted" => Ok(Isolation::ReadUncommitted),
+        "read_committed" => Ok(Isolation::ReadCommitted),
+        _ => Err("choose read_uncommitted or read_committed"),
+    }
+}
+
 pub fn main() -> ExitCode {
     ottla_cli::run(consume(Args::parse()))
 }
@@ -56,11 +67,11 @@ async fn consume(args: Args) -> Result<(), Failure> {
     };
     let start = if args.from_beginning { Start::Beginning } else { Start::End };
     let Some(group) = &args.group else {
-        let mut consumer = Consumer::new(&client, start);
+        let mut consumer = Consumer::new(&client, start, args.isolation_level);
         partitions.into_iter().for_each(|partition| consumer.assign(partition, start));
         return copy(&args, &mut Source::Alone(consumer)).await;
     };
-    let mut source = Source::InGroup(GroupConsumer::join(&client, group, &[&args.topic], start));
+    let mut source = Source::InGroup(GroupConsumer::join(&client, group, &[&args.topic], start, args.isolation_level));
     let copied = copy(&args, &mut source).await;
     if let Source::InGroup(member) = source {
         // If the coordinator cannot be told, the session runs out by itself.

@@ -9,6 +9,7 @@ mod consumer;
 mod load;
 mod membership;
 mod offsets;
+mod slot;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod turn;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use consumer::compile_pattern;
 pub use load::{LoadError, Loader};
 pub use offsets::Committer;
 use ottla_protocol::messages::Rebalance;
@@ -34,6 +36,8 @@ pub struct Groups {
     /// The metadata version at which offsets were last checked for deleted topics.
     topics_checked_at: i64,
     expiry_due_at: u64,
+    /// For each producer with an open transaction, the groups whose offsets are in it.
+    in_transaction: BTreeMap<i64, BTreeSet<String>>,
 }
 
 #[derive(Debug, Default)]

@@ -1,6 +1,6 @@
 //! Rebuilding a coordinator from its log. Only each key's last value matters, so compaction changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ottla_protocol::embedded::open_versioned;
 use ottla_protocol::messages::Rebalance;
@@ -13,7 +13,10 @@ use crate::stored::{self, ClassicGroupValue, ConsumerGroupValue, ConsumerKey, Co
 use crate::{Group, Groups, Members, Turn};
 
 #[derive(Default)]
-pub struct Loader(BTreeMap<String, Found>);
+pub struct Loader {
+    found: BTreeMap<String, Found>,
+    in_transaction: BTreeMap<i64, BTreeSet<String>>,
+}
 
 #[derive(Default)]
 struct Found {
@@ -43,12 +46,22 @@ fn decode<T: Wire>(value: Option<&[u8]>, expected_version: i16) -> Result<Option
 }
 
 impl Loader {
-    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), LoadError> {
+    pub fn end_transaction(&mut self, producer_id: i64, commit: bool) {
+        for id in self.in_transaction.remove(&producer_id).unwrap_or_default() {
+            self.group(id).offsets.end_transaction(producer_id, commit);
+        }
+    }
+
+    /// `producer_id` is that of the transaction that the record is in, if any.
+    pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>, producer_id: Option<i64>) -> Result<(), LoadError> {
         let (kind, mut key) = open_versioned(key)?;
         match kind {
             stored::OFFSET => {
                 let OffsetKey { group, topic, partition } = key.read()?;
-                self.group(group).offsets.restore(topic, partition, decode(value, stored::KAFKA_VERSION)?);
+                producer_id
+                    .into_iter()
+                    .for_each(|id| _ = self.in_transaction.entry(id).or_default().insert(group.clone()));
+                self.group(group).offsets.restore(topic, partition, decode(value, stored::KAFKA_VERSION)?, producer_id);
             }
             stored::CLASSIC_GROUP => self.group(key.read()?).classic = decode(value, stored::KAFKA_VERSION)?,
             stored::CONSUMER_GROUP => self.group(key.read()?).consumer = decode(value, stored::OWN_VERSION)?,
@@ -73,13 +86,13 @@ impl Loader {
     }
 
     fn group(&mut self, id: String) -> &mut Found {
-        self.0.entry(id).or_default()
+        self.found.entry(id).or_default()
     }
 
     /// Every member keeps its partitions, and has a whole session from now to find this coordinator.
     pub fn finish(self, turn: &Turn) -> Groups {
-        let mut groups = Groups::default();
-        for (id, found) in self.0 {
+        let mut groups = Groups { in_transaction: self.in_transaction, ..Groups::default() };
+        for (id, found) in self.found {
             let members = match (found.consumer, found.classic) {
                 (Some(value), _) => Members::Consumer(ConsumerGroup::restore(value, found.consumers, turn)),
                 (None, Some(value)) => Members::Classic(ClassicGroup::restore(value, turn.now)),

@@ -7,6 +7,7 @@ use ottla_protocol::embedded::{CONSUMER_PROTOCOL, Subscription};
 use ottla_protocol::messages::*;
 use ottla_protocol::{ErrorCode, Uuid};
 
+use crate::slot::Slot;
 use crate::stored::{self, OffsetValue};
 use crate::{Group, Groups, Members, Turn};
 
@@ -21,7 +22,7 @@ pub(crate) struct Offsets(BTreeMap<String, TopicOffsets>);
 struct TopicOffsets {
     /// Of the topic that had the name at the commit. Kafka's format has no place for it, so it has a record of its own.
     topic_id: Uuid,
-    by_index: BTreeMap<i32, OffsetValue>,
+    by_index: BTreeMap<i32, Slot>,
 }
 
 /// Who commits. One with a negative epoch and no ids is not a member, and may commit only while there are none.
@@ -30,6 +31,8 @@ pub struct Committer<'a> {
     pub instance_id: Option<&'a str>,
     pub epoch: i32,
     pub knows_member_epochs: bool,
+    /// Of the transaction that the commit is in.
+    pub producer_id: Option<i64>,
 }
 
 impl Offsets {
@@ -37,9 +40,11 @@ impl Offsets {
         self.0.is_empty()
     }
 
-    pub fn restore(&mut self, topic: String, index: i32, value: Option<OffsetValue>) {
+    pub fn restore(&mut self, topic: String, index: i32, value: Option<OffsetValue>, producer_id: Option<i64>) {
         match (value, self.0.get_mut(&topic)) {
-            (Some(value), _) => drop(self.0.entry(topic).or_default().by_index.insert(index, value)),
+            (Some(value), _) => {
+                self.0.entry(topic).or_default().by_index.entry(index).or_default().set(value, producer_id)
+            }
             (None, Some(offsets)) if offsets.by_index.keys().eq([&index]) => drop(self.0.remove(&topic)),
             (None, offsets) => drop(offsets.map(|offsets| offsets.by_index.remove(&index))),
         }
@@ -52,10 +57,18 @@ impl Offsets {
         });
     }
 
-    fn set(&mut self, topic: &Topic, index: i32, value: OffsetValue) {
+    fn set(&mut self, topic: &Topic, index: i32, value: OffsetValue, producer_id: Option<i64>) {
         let offsets = self.0.entry(topic.name.clone()).or_default();
         offsets.topic_id = topic.id;
-        offsets.by_index.insert(index, value);
+        offsets.by_index.entry(index).or_default().set(value, producer_id);
+    }
+
+    pub fn end_transaction(&mut self, producer_id: i64, commit: bool) {
+        self.0.retain(|_, offsets| {
+            offsets.by_index.values_mut().for_each(|slot| slot.end_transaction(producer_id, commit));
+            offsets.by_index.retain(|_, slot| slot.values().next().is_some());
+            !offsets.by_index.is_empty()
+        });
     }
 
     pub fn remove_where(
@@ -65,8 +78,9 @@ impl Offsets {
         is_unwanted: impl Fn(&str, PartitionKey, &OffsetValue) -> bool,
     ) {
         self.0.retain(|topic, TopicOffsets { topic_id, by_index }| {
-            let unwanted = by_index.extract_if(.., |index, value| {
-                is_unwanted(topic, PartitionKey { topic_id: *topic_id, index: *index }, value)
+            let unwanted = by_index.extract_if(.., |index, slot| {
+                slot.values()
+                    .all(|value| is_unwanted(topic, PartitionKey { topic_id: *topic_id, index: *index }, value))
             });
             turn.records.extend(unwanted.map(|(index, _)| stored::offset(group_id, topic, index, None)));
             turn.records.extend(by_index.is_empty().then(|| stored::topic_id(group_id, topic, None)));
@@ -119,7 +133,15 @@ impl Members {
 }
 
 impl Groups {
-    /// The cost depends on this request and this group alone.
+    /// For a marker that is being appended.
+    pub fn end_transaction(&mut self, producer_id: i64, commit: bool) {
+        for id in self.in_transaction.remove(&producer_id).unwrap_or_default() {
+            self.groups.get_mut(&id).into_iter().for_each(|group| group.offsets.end_transaction(producer_id, commit));
+        }
+    }
+
+    /// The cost depends on this request and this group alone. [`forget_deleted_topics`](Self::forget_deleted_topics)
+    /// must have run, and its records must stay out of any transaction.
     pub fn commit(
         &mut self,
         turn: &mut Turn,
@@ -127,7 +149,6 @@ impl Groups {
         committer: &Committer,
         topics: &[CommitTopic],
     ) -> Vec<TopicOutcome> {
-        self.forget_deleted_topics(turn);
         let image = turn.image;
         let known = topics
             .iter()
@@ -162,7 +183,11 @@ impl Groups {
                 turn.records.push(stored::topic_id(group_id, &topic.name, Some(&topic.id)));
             }
             turn.records.push(stored::offset(group_id, &topic.name, index, Some(&value)));
-            self.groups.entry(group_id.to_owned()).or_default().offsets.set(topic, index, value);
+            self.groups.entry(group_id.to_owned()).or_default().offsets.set(topic, index, value, committer.producer_id);
+            committer
+                .producer_id
+                .into_iter()
+                .for_each(|id| _ = self.in_transaction.entry(id).or_default().insert(group_id.to_owned()));
             Ok(())
         };
         let outcomes = topics.iter().map(|CommitTopic { name, topic_id, partitions }| {
@@ -189,15 +214,21 @@ impl Groups {
     ) -> Result<(), ErrorCode> {
         match self.groups.get_mut(group_id).map(|group| &mut group.members) {
             members if committer.epoch < 0 && members.as_ref().is_none_or(|members| members.is_empty()) => Ok(()),
+            // Before KIP-447 a producer did not say which member it worked for.
+            _ if committer.epoch < 0 && committer.member_id.is_empty() && committer.producer_id.is_some() => Ok(()),
             None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
             Some(Members::Classic(group)) => group.check_commit(committer, now),
             Some(Members::Consumer(group)) => group.check_commit(committer, partitions),
         }
     }
 
-    /// With no topics, all that have offsets.
-    pub fn fetch(&mut self, turn: &mut Turn, request: &OffsetFetchGroup) -> Result<Vec<CommittedTopic>, ErrorCode> {
-        self.forget_deleted_topics(turn);
+    /// With no topics, all that have offsets. With `require_stable`, one that a transaction may yet change is an error.
+    pub fn fetch(
+        &mut self,
+        turn: &mut Turn,
+        request: &OffsetFetchGroup,
+        require_stable: bool,
+    ) -> Result<Vec<CommittedTopic>, ErrorCode> {
         let group = self.groups.get(&request.group_id);
         if let (Some(Group { members: Members::Consumer(group), .. }), Some(id), 0..) =
             (group, &request.member_id, request.member_epoch)
@@ -210,7 +241,12 @@ impl Groups {
         let all = |(name, offsets): (&String, &TopicOffsets)| OffsetFetchTopic {
             name: name.clone(),
             topic_id: offsets.topic_id,
-            partition_indexes: offsets.by_index.keys().copied().collect(),
+            partition_indexes: offsets
+                .by_index
+                .iter()
+                .filter(|(_, slot)| require_stable || slot.committed.is_some())
+                .map(|(index, _)| *index)
+                .collect(),
         };
         let asked = request
             .topics
@@ -222,14 +258,23 @@ impl Groups {
             let error_code = topic.err().filter(|code| *code == ErrorCode::UNKNOWN_TOPIC_ID).unwrap_or_default();
             let partitions = partition_indexes.into_iter().map(|partition_index| {
                 match offsets.and_then(|all| all.by_index.get(&partition_index)) {
-                    None => CommittedPartition { partition_index, error_code, ..Default::default() },
-                    Some(OffsetValue { offset, leader_epoch, metadata, .. }) => CommittedPartition {
+                    Some(slot) if require_stable && !slot.is_stable() => CommittedPartition {
                         partition_index,
-                        committed_offset: *offset,
-                        committed_leader_epoch: *leader_epoch,
-                        metadata: Some(metadata.clone()),
-                        error_code,
+                        error_code: ErrorCode::UNSTABLE_OFFSET_COMMIT,
+                        ..Default::default()
                     },
+                    None | Some(Slot { committed: None, .. }) => {
+                        CommittedPartition { partition_index, error_code, ..Default::default() }
+                    }
+                    Some(Slot { committed: Some(OffsetValue { offset, leader_epoch, metadata, .. }), .. }) => {
+                        CommittedPartition {
+                            partition_index,
+                            committed_offset: *offset,
+                            committed_leader_epoch: *leader_epoch,
+                            metadata: Some(metadata.clone()),
+                            error_code,
+                        }
+                    }
                 }
             });
             CommittedTopic { name, topic_id, partitions: partitions.collect() }
@@ -266,7 +311,7 @@ impl Groups {
     }
 
     /// Otherwise a topic that is created again would be read from the middle.
-    fn forget_deleted_topics(&mut self, turn: &mut Turn) {
+    pub fn forget_deleted_topics(&mut self, turn: &mut Turn) {
         let image = turn.image;
         if std::mem::replace(&mut self.topics_checked_at, image.version) == image.version {
             return;
@@ -282,7 +327,6 @@ impl Groups {
 
     /// An offset is kept while a member subscribes to its topic, and for the retention time after that.
     pub(crate) fn expire_offsets(&mut self, turn: &mut Turn) {
-        self.forget_deleted_topics(turn);
         if turn.now < self.expiry_due_at {
             return;
         }

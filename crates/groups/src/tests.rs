@@ -25,13 +25,23 @@ struct World {
     answers: BTreeMap<Ticket, Answer>,
     now: u64,
     tickets: u64,
+    /// Commits are in this producer's transaction.
+    producer_id: Option<i64>,
 }
 
 impl World {
     fn new() -> Self {
         let (groups, image, log, answers) = Default::default();
-        let mut world =
-            Self { groups, image, settings: Settings::resolve(Layers::default()), log, answers, now: 1, tickets: 0 };
+        let mut world = Self {
+            groups,
+            image,
+            settings: Settings::resolve(Layers::default()),
+            log,
+            answers,
+            now: 1,
+            tickets: 0,
+            producer_id: None,
+        };
         world.apply(Kind::TopicCreated(TopicCreated {
             id: TOPIC_ID.to_bytes(),
             name: "t".into(),
@@ -49,6 +59,7 @@ impl World {
 
     fn turn<T>(&mut self, work: impl FnOnce(&mut Groups, &mut Turn) -> T) -> T {
         let mut turn = Turn::new(self.now, self.now as i64, &self.image, &self.settings);
+        self.groups.forget_deleted_topics(&mut turn);
         let result = work(&mut self.groups, &mut turn);
         self.log.extend(turn.records);
         self.answers.extend(turn.answers);
@@ -62,7 +73,7 @@ impl World {
 
     fn fail_over(&mut self) {
         let mut loader = Loader::default();
-        self.log.iter().for_each(|(key, value)| loader.replay(key, value.as_deref()).unwrap());
+        self.log.iter().for_each(|(key, value)| loader.replay(key, value.as_deref(), None).unwrap());
         self.groups = loader.finish(&Turn::new(self.now, self.now as i64, &self.image, &self.settings));
     }
 
@@ -148,13 +159,16 @@ impl World {
             partitions: vec![CommitPartition { partition_index, committed_offset, ..Default::default() }],
             ..Default::default()
         }];
-        let committer = Committer { member_id, instance_id: None, epoch, knows_member_epochs: true };
+        let committer =
+            Committer { member_id, instance_id: None, epoch, knows_member_epochs: true, producer_id: self.producer_id };
         self.turn(|groups, turn| groups.commit(turn, "g", &committer, &topics))[0].partitions[0].error_code
     }
 
     fn offsets(&mut self) -> Vec<i64> {
         let topics = self
-            .turn(|groups, turn| groups.fetch(turn, &OffsetFetchGroup { group_id: "g".into(), ..Default::default() }))
+            .turn(|groups, turn| {
+                groups.fetch(turn, &OffsetFetchGroup { group_id: "g".into(), ..Default::default() }, true)
+            })
             .unwrap();
         topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.committed_offset).collect()
     }
@@ -440,4 +454,26 @@ fn offsets_expire_a_week_after_the_last_member_and_go_with_their_topic() {
     }));
     world.fail_over();
     assert_eq!(world.offsets(), []);
+}
+
+#[test]
+fn kip_447_a_transaction_commits_only_for_a_current_member_and_hides_the_offset_until_it_ends() {
+    let mut world = World::new();
+    let [member, _] = world.stable_pair();
+    world.commit(&member.member_id, member.generation_id, 0, 1);
+    world.producer_id = Some(7);
+    assert_eq!(world.commit(&member.member_id, member.generation_id - 1, 0, 9), ErrorCode::ILLEGAL_GENERATION);
+    assert_eq!(world.commit("gone", member.generation_id, 0, 9), ErrorCode::UNKNOWN_MEMBER_ID);
+    for (offset, commit, expected) in [(2, false, 1), (3, true, 3)] {
+        world.commit(&member.member_id, member.generation_id, 0, offset);
+        assert_eq!(world.offsets(), [-1]);
+        world.groups.end_transaction(7, commit);
+        assert_eq!(world.offsets(), [expected]);
+    }
+
+    world.commit(&member.member_id, member.generation_id, 0, 4);
+    world.producer_id = None;
+    world.commit(&member.member_id, member.generation_id, 0, 5);
+    world.groups.end_transaction(7, true);
+    assert_eq!(world.offsets(), [5], "the later record wins, as it would after compaction");
 }

@@ -5,9 +5,9 @@ use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec, RecordRead
 use crate::tests::{contents, files, header, new_log, reopen};
 use crate::*;
 
-const ROLL: Roll = Roll { bytes: 2000, age_ms: 1000 };
+pub const ROLL: Roll = Roll { bytes: 2000, age_ms: 1000 };
 
-fn rules() -> CompactionRules {
+pub fn rules() -> CompactionRules {
     CompactionRules {
         roll: ROLL,
         min_dirty_ratio: 0.0,
@@ -49,7 +49,7 @@ fn table(log: &Log) -> BTreeMap<u8, (i64, u8)> {
     last.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
-fn compact(log: &mut Log, rules: &CompactionRules, now_ms: i64) {
+pub fn compact(log: &mut Log, rules: &CompactionRules, now_ms: i64) {
     while let Some(mut pass) = log.begin_compaction(rules.clone(), now_ms).unwrap() {
         while let Some(rewritten) = pass.step().unwrap() {
             assert!(log.install(rewritten, now_ms));

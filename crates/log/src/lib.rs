@@ -18,6 +18,9 @@ pub mod sealed;
 mod segment;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod transaction_tests;
+mod transactions;
 
 use std::io;
 use std::path::PathBuf;

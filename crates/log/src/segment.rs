@@ -92,6 +92,8 @@ pub struct Slice {
     pub file: Arc<dyn File>,
     pub position: u64,
     pub length: usize,
+    /// The offset after its last batch.
+    pub end_offset: i64,
 }
 
 impl Slice {
@@ -134,8 +136,8 @@ impl Segment {
         Ok(self.shared.file.lock().get_or_insert(file).clone())
     }
 
-    pub fn slice(&self, position: u64, end: u64) -> io::Result<Slice> {
-        Ok(Slice { file: self.file()?, position, length: (end - position) as usize })
+    pub fn slice(&self, position: u64, (end_offset, end): (i64, u64)) -> io::Result<Slice> {
+        Ok(Slice { file: self.file()?, position, length: (end - position) as usize, end_offset })
     }
 
     /// Accounts for a batch that has been written at the end.
@@ -266,7 +268,7 @@ impl Segment {
 
     /// Reads one batch and checks its CRC.
     pub fn read_batch(&self, position: u64, header: &BatchHeader) -> Result<Vec<u8>, LogError> {
-        let batch = self.slice(position, position + header.size as u64)?.read()?;
+        let batch = self.slice(position, (header.end_offset(), position + header.size as u64))?.read()?;
         records::check_crc(&batch).map_err(|error| self.damage(position, error))?;
         Ok(batch)
     }

@@ -12,7 +12,7 @@ use crate::{Api, ErrorCode, Request, Uuid};
 
 const SAMPLES: u64 = 40;
 /// Fields of versions newer than the oracle, and Ottla's own.
-const UNKNOWN_TO_ORACLE: &[&str] = &["is_cordoned", "wants_last_rebalance", "began_at_ms"];
+const UNKNOWN_TO_ORACLE: &[&str] = &["is_cordoned", "transaction_version", "wants_last_rebalance", "began_at_ms"];
 
 pub fn compare<Ours, Theirs>()
 where

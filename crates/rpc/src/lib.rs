@@ -16,6 +16,10 @@ pub mod replication {
     tonic::include_proto!("ottla.replication.v1");
 }
 
+pub mod transactions {
+    tonic::include_proto!("ottla.transactions.v1");
+}
+
 /// The largest gRPC message: more than any batch that a request can bring, or the snapshot of a full cluster.
 pub const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 

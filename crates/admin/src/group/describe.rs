@@ -7,6 +7,7 @@ use ottla_client::admin::{CauseInfo, GroupInfo, MemberInfo, OffsetAt};
 use ottla_client::{Admin, Offsets, TopicPartition};
 use serde_json::{Value, json};
 
+use super::holdup;
 use crate::report::{Report, cell, count, printable, table};
 use crate::topic::OFFSETS_PATIENCE;
 
@@ -57,6 +58,8 @@ async fn measure(admin: &Admin, group: &GroupInfo) -> Result<BTreeMap<TopicParti
 pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
     let group = super::find(admin, name).await?;
     let lags = measure(admin, &group).await?;
+    let holdups =
+        holdup::find(admin, lags.iter().filter_map(|(key, lag)| Some((key, lag.committed, lag.end?)))).await?;
     let owners: BTreeMap<_, _> =
         group.members.iter().flat_map(|member| member.partitions.iter().map(move |key| (key, member))).collect();
     let records: i64 = lags.values().filter_map(|lag| lag.records).sum();
@@ -78,6 +81,7 @@ pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
     if missed > 0 {
         lines.push(format!("It missed {} that retention removed first.", count(missed as usize, "record")));
     }
+    lines.extend(holdups.values().map(holdup::Holdup::explain));
     if let Some(rebalance) = &group.last_rebalance {
         lines.push(format!(
             "It last rebalanced {} ago, because:",
@@ -111,6 +115,7 @@ pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
         json!({
             "topic": &*key.topic, "partition": key.partition, "owner": owners.get(key).map(|member| &member.id),
             "committed_offset": lag.committed, "end_offset": lag.end, "lag": lag.records, "missed": lag.missed, "lag_seconds": lag.seconds,
+            "held_by_transaction": holdups.get(key).map(holdup::Holdup::to_json),
         })
     });
     let last_rebalance = group.last_rebalance.as_ref().map(|rebalance| {

@@ -1,6 +1,7 @@
 //! `ottla-admin group`.
 
 mod describe;
+mod holdup;
 mod reset;
 
 use ottla_cli::Failure;

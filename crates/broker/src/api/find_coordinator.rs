@@ -1,7 +1,7 @@
 //! FindCoordinator, v0 to v6. The first one creates the coordinators' topic.
 
 use ottla_metadata::schema::{CreateTopic, command};
-use ottla_metadata::{Image, OFFSETS_TOPIC};
+use ottla_metadata::{Image, OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 use ottla_protocol::messages::{Coordinator, FindCoordinatorRequest, FindCoordinatorResponse};
 use ottla_protocol::{ErrorCode, Refusal};
 use ottla_server::random_id;
@@ -10,13 +10,15 @@ use super::{Call, create_topics};
 use crate::coordinator::partition_for;
 
 const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
 const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
 const CREATE_TIMEOUT_MS: i32 = 2000;
 
 pub async fn handle(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let topic = match request.key_type {
-        GROUP => ensure_topic(&call, OFFSETS_TOPIC, "offsets.topic").await,
-        _ => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because("only groups have coordinators")),
+        GROUP => ensure_offsets_topic(&call).await,
+        TRANSACTION => ensure_topic(&call, TRANSACTIONS_TOPIC, "transaction.state.log").await,
+        _ => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because("only groups and transactions have coordinators")),
     };
     let image = &call.view().image;
     let locate = |key: String| {
@@ -52,6 +54,10 @@ fn find(call: &Call, image: &Image, topic: &str, key: &str) -> Result<Coordinato
     })
 }
 
+pub async fn ensure_offsets_topic(call: &Call) -> Result<&'static str, Refusal> {
+    ensure_topic(call, OFFSETS_TOPIC, "offsets.topic").await
+}
+
 /// `prefix` begins the names of the settings that shape the topic.
 async fn ensure_topic(call: &Call, name: &'static str, prefix: &str) -> Result<&'static str, Refusal> {
     if call.view().image.topic_named(name).is_some() {
@@ -62,13 +68,17 @@ async fn ensure_topic(call: &Call, name: &'static str, prefix: &str) -> Result<&
     let segment_bytes = given.text(&format!("{prefix}.segment.bytes"));
     let settings =
         [("cleanup.policy", "compact"), ("segment.bytes", segment_bytes), ("unclean.leader.election.enable", "false")];
+    let min_isr = given
+        .at_start
+        .and_then(|given| given.get(&format!("{prefix}.min.isr")))
+        .map(|value| ("min.insync.replicas", value.as_str()));
     let create = CreateTopic {
         id: random_id().to_bytes(),
         name: name.into(),
         partitions: given.get(&format!("{prefix}.num.partitions")),
         replication_factor: given.optional(&format!("{prefix}.replication.factor")),
         assignment: Vec::new(),
-        settings: settings.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        settings: settings.into_iter().chain(min_isr).map(|(name, value)| (name.into(), value.into())).collect(),
     };
     match call.forward(vec![Ok(command::Kind::CreateTopic(create))], false, CREATE_TIMEOUT_MS).await.pop() {
         Some(Err(refusal)) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => {

@@ -1,11 +1,9 @@
 //! ListGroups (v0 to v5), DescribeGroups (to v6), ConsumerGroupDescribe (to v1) and DeleteGroups (to v2).
 
-use std::collections::HashSet;
-
 use ottla_protocol::ErrorCode;
 use ottla_protocol::messages::*;
 
-use super::{Call, authorized_operations};
+use super::{Call, authorized_operations, distinct};
 
 const FIRST_DESCRIBE_VERSION_WITH_NOT_FOUND: i16 = 6;
 const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
@@ -31,12 +29,6 @@ pub async fn list(call: Call, request: ListGroupsRequest) -> ListGroupsResponse 
         passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type)
     });
     ListGroupsResponse { groups, ..Default::default() }
-}
-
-fn distinct(mut ids: Vec<String>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    ids.retain(|id| seen.insert(id.clone()));
-    ids
 }
 
 pub async fn describe_classic(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse {

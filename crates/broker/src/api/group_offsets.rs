@@ -15,6 +15,7 @@ pub async fn commit(call: Call, request: OffsetCommitRequest) -> OffsetCommitRes
         instance_id: request.group_instance_id.as_deref(),
         epoch: request.generation_id_or_member_epoch,
         knows_member_epochs: call.version() >= FIRST_COMMIT_VERSION_WITH_MEMBER_EPOCHS,
+        producer_id: None,
     };
     let result = call
         .ask_group(&request.group_id, |groups, turn| {
@@ -43,18 +44,19 @@ pub fn all_failed(topics: &[CommitTopic], error_code: ErrorCode) -> Vec<TopicOut
 pub async fn fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if call.version() < FIRST_FETCH_VERSION_WITH_MANY_GROUPS {
         let asked = OffsetFetchGroup { group_id: request.group_id, topics: request.topics, ..Default::default() };
-        let CommittedGroup { topics, error_code, .. } = fetch_group(&call, asked).await;
+        let CommittedGroup { topics, error_code, .. } = fetch_group(&call, asked, request.require_stable).await;
         return OffsetFetchResponse { topics, error_code, ..Default::default() };
     }
     let (mut groups, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for asked in request.groups.into_iter().filter(|asked| seen.insert(asked.group_id.clone())) {
-        groups.push(fetch_group(&call, asked).await);
+        groups.push(fetch_group(&call, asked, request.require_stable).await);
     }
     OffsetFetchResponse { groups, ..Default::default() }
 }
 
-async fn fetch_group(call: &Call, asked: OffsetFetchGroup) -> CommittedGroup {
-    let result = call.ask_group(&asked.group_id, |groups, turn| groups.fetch(turn, &asked)).await.flatten();
+async fn fetch_group(call: &Call, asked: OffsetFetchGroup, require_stable: bool) -> CommittedGroup {
+    let result =
+        call.ask_group(&asked.group_id, |groups, turn| groups.fetch(turn, &asked, require_stable)).await.flatten();
     let error_code = ErrorCode::of(&result);
     // v1 has no place for an error but in each partition.
     let failed = asked.topics.into_iter().flatten().filter(|_| call.version() == 1).map(|topic| CommittedTopic {

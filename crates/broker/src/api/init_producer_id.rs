@@ -1,46 +1,39 @@
 //! InitProducerId, v0 to v5.
 
-use std::ops::Range;
-use std::time::Duration;
-
-use ottla_metadata::schema::{ReserveProducerIds, command};
 use ottla_protocol::ErrorCode;
 use ottla_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
-use tokio::sync::Mutex;
-use tokio::time::timeout;
+use ottla_transactions::Identity;
 
 use super::Call;
-use crate::link::Link;
 
-const BLOCK_IDS: i64 = 1000;
-const RESERVE_TIMEOUT: Duration = Duration::from_secs(2);
+const FIRST_VERSION_WITH_FENCED: i16 = 4;
 
-/// Ids that the controller has given to this run of the broker. Those that it does not use are never used.
-#[derive(Default)]
-pub struct Block(Mutex<Range<i64>>);
-
-impl Block {
-    async fn next(&self, link: &Link) -> Option<i64> {
-        let mut ids = self.0.lock().await;
-        if ids.is_empty() {
-            let first = link
-                .execute_eventually(command::Kind::ReserveProducerIds(ReserveProducerIds { count: BLOCK_IDS }))
-                .await
-                .ok()?;
-            *ids = first..first + BLOCK_IDS;
+pub async fn handle(call: Call, request: InitProducerIdRequest) -> InitProducerIdResponse {
+    match init(&call, request).await {
+        Ok(Identity { producer_id, epoch }) => {
+            InitProducerIdResponse { producer_id, producer_epoch: epoch, ..Default::default() }
         }
-        ids.next()
+        Err(code) => InitProducerIdResponse {
+            error_code: call.fenced_since(FIRST_VERSION_WITH_FENCED, code),
+            ..Default::default()
+        },
     }
 }
 
-pub async fn handle(call: Call, request: InitProducerIdRequest) -> InitProducerIdResponse {
-    let refused = |error_code| InitProducerIdResponse { error_code, ..Default::default() };
-    if request.transactional_id.is_some() {
-        return refused(ErrorCode::COORDINATOR_NOT_AVAILABLE);
-    }
-    match timeout(RESERVE_TIMEOUT, call.broker.shared.producer_ids.next(&call.broker.node.link)).await {
-        Ok(Some(producer_id)) => InitProducerIdResponse { producer_id, producer_epoch: 0, ..Default::default() },
-        // What Kafka says while it waits for a block, and every client retries.
-        _ => refused(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
-    }
+async fn init(call: &Call, request: InitProducerIdRequest) -> Result<Identity, ErrorCode> {
+    let broker = &call.broker;
+    let Some(id) = &request.transactional_id else {
+        return Ok(Identity { producer_id: broker.producer_ids.next(&broker.node.link).await?, epoch: 0 });
+    };
+    let claimed = match (request.producer_id, request.producer_epoch) {
+        (-1, -1) if !id.is_empty() => None,
+        (producer_id @ 0.., epoch @ 0..) if !id.is_empty() => Some(Identity { producer_id, epoch }),
+        _ => return Err(ErrorCode::INVALID_REQUEST),
+    };
+    broker
+        .transactions
+        .for_key(broker, id)
+        .await?
+        .ask(broker, |all, turn| all.init(turn, id, request.transaction_timeout_ms, claimed))
+        .await
 }

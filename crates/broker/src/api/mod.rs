@@ -22,6 +22,9 @@ mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
+mod transaction_admin;
+mod transactions;
+mod verification;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -55,7 +58,6 @@ pub enum Reply {
 pub struct Shared {
     fetch_sessions: fetch::Sessions,
     fetch_max_bytes: usize,
-    producer_ids: init_producer_id::Block,
 }
 
 impl Shared {
@@ -63,7 +65,6 @@ impl Shared {
         Self {
             fetch_sessions: fetch::Sessions::new(config.get("max.incremental.fetch.session.cache.slots")),
             fetch_max_bytes: config.get("fetch.max.bytes"),
-            producer_ids: Default::default(),
         }
     }
 }
@@ -90,7 +91,7 @@ impl Client {
     }
 
     /// An error closes the connection.
-    pub fn handle(&mut self, frame: BytesMut) -> Result<Reply, HeaderError> {
+    pub async fn handle(&mut self, frame: BytesMut) -> Result<Reply, HeaderError> {
         let (header, mut body) = match frame::decode_request(frame) {
             Err(HeaderError::UnsupportedVersion { api: Api::ApiVersions, correlation_id, .. }) => {
                 return Ok(Reply::Pipelined(std::future::ready(api_versions::too_new(correlation_id)).boxed()));
@@ -99,8 +100,14 @@ impl Client {
         };
         let call = Call { broker: self.broker.clone(), listener: self.listener, peer: self.peer, header };
         match call.header.api {
-            Api::Produce => Ok(produce::handle(call, body.read()?, &mut self.gaps)),
+            Api::Produce => {
+                let request = body.read()?;
+                let verdicts = verification::for_produce(&call, &request).await;
+                Ok(produce::handle(call, request, &verdicts, &mut self.gaps))
+            }
             Api::Fetch => Ok(Reply::InTurn(fetch::handle(call, body.read()?).boxed())),
+            Api::AddOffsetsToTxn => call.in_turn(body, transactions::add_offsets),
+            Api::AddPartitionsToTxn => call.in_turn(body, transactions::add_partitions),
             Api::AlterConfigs => call.in_turn(body, alter_configs::replace),
             Api::ApiVersions => call.in_turn(body, api_versions::handle),
             Api::ConsumerGroupDescribe => call.in_turn(body, group_admin::describe_consumer),
@@ -114,8 +121,11 @@ impl Client {
             Api::DescribeConfigs => call.in_turn(body, describe_configs::handle),
             Api::DescribeGroups => call.in_turn(body, group_admin::describe_classic),
             Api::DescribeLogDirs => call.in_turn(body, describe_log_dirs::handle),
+            Api::DescribeProducers => call.in_turn(body, transaction_admin::describe_producers),
             Api::DescribeQuorum => call.in_turn(body, describe_quorum::handle),
             Api::DescribeTopicPartitions => call.in_turn(body, describe_topic_partitions::handle),
+            Api::DescribeTransactions => call.in_turn(body, transaction_admin::describe),
+            Api::EndTxn => call.in_turn(body, transactions::end),
             Api::FindCoordinator => call.in_turn(body, find_coordinator::handle),
             Api::Heartbeat => call.in_turn(body, group_members::heartbeat),
             Api::IncrementalAlterConfigs => call.in_turn(body, alter_configs::edit),
@@ -124,12 +134,15 @@ impl Client {
             Api::LeaveGroup => call.in_turn(body, group_members::leave),
             Api::ListGroups => call.in_turn(body, group_admin::list),
             Api::ListOffsets => call.in_turn(body, list_offsets::handle),
+            Api::ListTransactions => call.in_turn(body, transaction_admin::list),
             Api::Metadata => call.in_turn(body, metadata::handle),
             Api::OffsetCommit => call.in_turn(body, group_offsets::commit),
             Api::OffsetDelete => call.in_turn(body, group_offsets::delete),
             Api::OffsetFetch => call.in_turn(body, group_offsets::fetch),
             Api::OffsetForLeaderEpoch => call.in_turn(body, offset_for_leader_epoch::handle),
             Api::SyncGroup => call.in_turn(body, group_members::sync),
+            Api::TxnOffsetCommit => call.in_turn(body, transactions::commit_offsets),
+            Api::WriteTxnMarkers => call.in_turn(body, transaction_admin::write_markers),
         }
     }
 }
@@ -195,6 +208,13 @@ impl Call {
             CurrentLeader { leader_id: partition.leader, leader_epoch: partition.leader_epoch }
         })
     }
+}
+
+/// Naming one thing many times must not multiply the response.
+fn distinct(mut ids: Vec<String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    ids.retain(|id| seen.insert(id.clone()));
+    ids
 }
 
 /// An `authorized_operations` field. There is no authorizer, so all that apply to the resource are allowed.

@@ -12,12 +12,13 @@ use ottla_protocol::{ErrorCode, Refusal};
 use ottla_server::clock;
 use tokio::time::{Instant, timeout_at};
 
+use super::verification::Verdicts;
 use super::{Call, Reply};
-use crate::partition::{Acks, Appended};
+use crate::partition::{Acks, Appended, Permit};
 use crate::view::HostedTopic;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
-const FIRST_VERSION_WITH_IDS: i16 = 13;
+pub const FIRST_VERSION_WITH_IDS: i16 = 13;
 /// Inflating more than this, or for longer in one request, moves off the thread that serves other connections.
 const INLINE_COMPRESSED_BYTES: usize = 256 << 10;
 const INLINE_TIME: Duration = Duration::from_millis(5);
@@ -54,7 +55,7 @@ impl Gaps {
 
 type Written = Result<Appended, Refusal>;
 
-pub fn handle(call: Call, request: ProduceRequest, gaps: &mut Gaps) -> Reply {
+pub fn handle(call: Call, request: ProduceRequest, verdicts: &Verdicts, gaps: &mut Gaps) -> Reply {
     let (view, began) = (call.broker.view.load(), Instant::now());
     let by_id = call.version() >= FIRST_VERSION_WITH_IDS;
     let (mut response, mut waiting, mut has_failed) = (ProduceResponse::default(), Vec::new(), false);
@@ -67,7 +68,10 @@ pub fn handle(call: Call, request: ProduceRequest, gaps: &mut Gaps) -> Reply {
             let (index, batch) = (partition.index, partition.records.into_bytes());
             let header = BatchHeader::parse(&batch).ok();
             let written = gaps.guard(&label, index, header, |follows_a_gap| {
-                append(&call, topic?, index, batch, request.acks, follows_a_gap, began)
+                let key = PartitionKey { topic_id: topic?.metadata.id, index };
+                let verified =
+                    header.and_then(|header| verdicts.get(&(key, header.producer_id, header.producer_epoch))).copied();
+                append(&call, topic?, index, batch, request.acks, Permit { follows_a_gap, verified }, began)
             });
             has_failed |= written.is_err();
             partition_responses.push(match (written, topic) {
@@ -121,7 +125,7 @@ fn append(
     index: i32,
     mut batch: BytesMut,
     acks: i16,
-    follows_a_gap: bool,
+    permit: Permit,
     began: Instant,
 ) -> Written {
     let acks = match acks {
@@ -146,10 +150,7 @@ fn append(
     } else {
         records::admit(&mut batch, &rules)
     }?;
-    if header.is_transactional() {
-        return Err(ErrorCode::INVALID_TXN_STATE.because("transactions are not served"));
-    }
-    partition.append(batch, &header, acks, follows_a_gap)
+    partition.append(batch, &header, acks, permit)
 }
 
 fn success(index: i32, appended: &Appended, topic: &HostedTopic) -> ProducedPartition {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ottla_groups::{Answer, Groups, Loader, Ticket, Turn};
 use ottla_metadata::OFFSETS_TOPIC;
 use ottla_protocol::ErrorCode;
-use ottla_protocol::records::{BatchHeader, Record};
+use ottla_protocol::records::{BatchHeader, Marker, Record};
 use ottla_server::clock;
 use tokio::sync::oneshot;
 
@@ -25,10 +25,14 @@ impl Machine for GroupMachine {
     const TOPIC: &'static str = OFFSETS_TOPIC;
     type Loader = Loader;
 
-    fn replay(loader: &mut Loader, _: &BatchHeader, record: &Record) -> Result<(), String> {
+    fn replay(loader: &mut Loader, batch: &BatchHeader, record: &Record) -> Result<(), String> {
         loader
-            .replay(record.key.unwrap_or_default(), record.value)
+            .replay(record.key.unwrap_or_default(), record.value, batch.is_transactional().then_some(batch.producer_id))
             .map_err(|error| format!("at offset {}, {error}", record.offset))
+    }
+
+    fn replay_marker(loader: &mut Loader, marker: Marker) {
+        loader.end_transaction(marker.producer_id, marker.commit);
     }
 
     fn loaded(loader: Loader, broker: &Broker) -> Self {
@@ -39,27 +43,31 @@ impl Machine for GroupMachine {
     }
 
     fn tick(shard: &Arc<Shard<Self>>, broker: &Arc<Broker>) {
-        drop(shard.turn(broker, |machine, turn| machine.groups.tick(turn)));
+        drop(shard.turn(broker, BatchHeader::default(), |machine, turn| machine.groups.tick(turn)));
     }
 }
 
 impl Shard<GroupMachine> {
+    /// `header` is that of the batch for the records of `work`.
     fn turn<T>(
         &self,
         broker: &Broker,
+        header: BatchHeader,
         work: impl FnOnce(&mut GroupMachine, &mut Turn) -> T,
     ) -> Result<(T, Appended), ErrorCode> {
         self.step(|machine| {
             // Inside the lock, so that neither the time nor the metadata goes back between turns.
             let view = broker.view.load();
             let mut turn = Turn::new(clock::uptime_ms(), clock::unix_ms(), &view.image, &broker.group_settings);
+            machine.groups.forget_deleted_topics(&mut turn);
+            let tidying = batch_of(BatchHeader::default(), &std::mem::take(&mut turn.records));
             let result = work(machine, &mut turn);
             for (ticket, answer) in turn.answers {
                 if let Some(reply) = machine.held.remove(&ticket) {
                     drop(reply.send(answer));
                 }
             }
-            (result, batch_of(BatchHeader::default(), &turn.records))
+            (result, tidying.into_iter().chain(batch_of(header, &turn.records)))
         })
     }
 
@@ -68,7 +76,36 @@ impl Shard<GroupMachine> {
         broker: &Broker,
         work: impl FnOnce(&mut Groups, &mut Turn) -> T,
     ) -> Result<T, ErrorCode> {
-        committed(self.turn(broker, |machine, turn| work(&mut machine.groups, turn))).await
+        committed(self.turn(broker, BatchHeader::default(), |machine, turn| work(&mut machine.groups, turn))).await
+    }
+
+    /// Only this coordinator writes to its partition, so under its lock a check still holds at the append.
+    pub async fn ask_in_transaction<T>(
+        &self,
+        broker: &Broker,
+        header: BatchHeader,
+        verified: Option<i64>,
+        work: impl FnOnce(&mut Groups, &mut Turn) -> T,
+    ) -> Result<T, ErrorCode> {
+        let checked = self.turn(broker, header, |machine, turn| {
+            self.partition
+                .producers(|producers| producers.check_transaction(&header, verified))
+                .map_err(|_| ErrorCode::NOT_COORDINATOR)??;
+            Ok(work(&mut machine.groups, turn))
+        });
+        committed(checked).await?
+    }
+
+    pub fn end_transaction(&self, marker: Marker) -> Result<Appended, ErrorCode> {
+        let (is_wanted, appended) = self.step(|machine| {
+            let is_wanted = self.partition.producers(|producers| producers.wants_marker(&marker)).flatten();
+            let batch = (is_wanted == Ok(true)).then(|| {
+                machine.groups.end_transaction(marker.producer_id, marker.commit);
+                marker.to_batch()
+            });
+            (is_wanted, batch)
+        })?;
+        is_wanted.map(|_| appended)
     }
 
     /// For a request whose answer may come in a later turn.
@@ -78,7 +115,7 @@ impl Shard<GroupMachine> {
         work: impl FnOnce(&mut Groups, &mut Turn, Ticket),
     ) -> Result<Answer, ErrorCode> {
         let (reply, answer) = oneshot::channel();
-        self.turn(broker, |machine, turn| {
+        self.turn(broker, BatchHeader::default(), |machine, turn| {
             machine.last_ticket += 1;
             machine.held.insert(machine.last_ticket, reply);
             work(&mut machine.groups, turn, machine.last_ticket);

@@ -4,6 +4,9 @@
 //! same lock, and state whose records could not be appended is thrown away. No answer leaves before they commit.
 
 pub mod groups;
+pub mod markers;
+pub mod producer_ids;
+pub mod transactions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +15,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use ottla_metadata::Topic;
 use ottla_protocol::ErrorCode;
-use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec, Record, RecordReader};
+use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec, Marker, Record, RecordReader};
 use ottla_server::clock;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
@@ -31,6 +34,7 @@ pub trait Machine: Send + Sized + 'static {
     type Loader: Default;
 
     fn replay(loader: &mut Self::Loader, batch: &BatchHeader, record: &Record) -> Result<(), String>;
+    fn replay_marker(_loader: &mut Self::Loader, _marker: Marker) {}
     fn loaded(loader: Self::Loader, broker: &Broker) -> Self;
     /// Called ten times a second.
     fn tick(shard: &Arc<Shard<Self>>, broker: &Arc<Broker>);
@@ -70,8 +74,12 @@ impl<M: Machine> Coordinators<M> {
     pub async fn for_key(&self, broker: &Arc<Broker>, key: &str) -> Result<Arc<Shard<M>>, ErrorCode> {
         let view = broker.view.load_full();
         let topic = view.topic_named(M::TOPIC).map_err(|_| ErrorCode::NOT_COORDINATOR)?;
-        let partition = topic.replica(partition_for(&topic.metadata, key)).ok();
-        let shard = partition.and_then(|partition| self.shard(broker, partition)).ok_or(ErrorCode::NOT_COORDINATOR)?;
+        self.on(broker, topic.replica(partition_for(&topic.metadata, key)).map_err(|_| ErrorCode::NOT_COORDINATOR)?)
+            .await
+    }
+
+    pub async fn on(&self, broker: &Arc<Broker>, partition: &Arc<Partition>) -> Result<Arc<Shard<M>>, ErrorCode> {
+        let shard = self.shard(broker, partition).ok_or(ErrorCode::NOT_COORDINATOR)?;
         shard.loaded().await.map(|()| shard)
     }
 
@@ -158,7 +166,8 @@ impl<M: Machine> Shard<M> {
             for batch in records::batches(&bytes) {
                 let (header, batch) = batch.map_err(|error| error.to_string())?;
                 let plain = records::inflate(&header, batch, usize::MAX).map_err(|error| error.to_string())?;
-                for record in RecordReader::new(&header, &plain) {
+                Marker::from_batch(&header, batch).into_iter().for_each(|marker| M::replay_marker(&mut loader, marker));
+                for record in RecordReader::new(&header, &plain).take_while(|_| !header.is_control()) {
                     M::replay(&mut loader, &header, &record.map_err(|error| error.to_string())?)?;
                 }
                 offset = header.end_offset();

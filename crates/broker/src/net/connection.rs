@@ -42,7 +42,7 @@ pub async fn serve(broker: Arc<Broker>, mut socket: TcpStream, peer: SocketAddr,
 
 async fn read_requests(mut frames: Frames<'_>, mut client: Client, owed: mpsc::Sender<Pending>) -> io::Result<()> {
     while let Some((frame, charge)) = frames.next().await? {
-        let reply = client.handle(frame).map_err(io::Error::other)?;
+        let reply = client.handle(frame).await.map_err(io::Error::other)?;
         drop(charge);
         let (pending, done) = match reply {
             Reply::None => continue,

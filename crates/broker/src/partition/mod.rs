@@ -5,6 +5,7 @@ mod hosting;
 mod pushing;
 mod reading;
 mod syncing;
+mod transacting;
 mod trimming;
 mod writing;
 
@@ -21,7 +22,7 @@ use ottla_server::{Fatal, clock};
 use parking_lot::Mutex;
 pub use reading::{Bounds, Position};
 use tokio::sync::Notify;
-pub use writing::{Acks, Appended};
+pub use writing::{Acks, Appended, Permit};
 
 use self::following::Following;
 use self::pushing::Leading;

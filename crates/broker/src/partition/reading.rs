@@ -17,6 +17,7 @@ pub struct Bounds {
     pub last_stable: i64,
     pub high_watermark: i64,
     pub leader_epoch: i32,
+    pub purged_before: i64,
 }
 
 pub enum Position {
@@ -40,7 +41,8 @@ impl State {
         let high_watermark = self.log.high_watermark();
         Bounds {
             start: self.log.start_offset(),
-            last_stable: high_watermark,
+            last_stable: self.log.last_stable_offset(),
+            purged_before: self.log.purged_before(),
             high_watermark,
             leader_epoch: self.metadata.leader_epoch,
         }
@@ -58,6 +60,7 @@ impl Partition {
         self: &Arc<Self>,
         wanted: &FetchPartition,
         max_bytes: usize,
+        read_committed: bool,
         watcher: &Arc<Notify>,
     ) -> Result<(Bounds, Position), ErrorCode> {
         let state = &mut *self.state.lock();
@@ -78,8 +81,10 @@ impl Partition {
             state.watchers.reserve(state.watchers.len());
         }
         state.watchers.push(Arc::downgrade(watcher));
-        let lookup =
-            state.log.read(offset, bounds.high_watermark, max_bytes).map_err(|error| self.fault(state, error).code)?;
+        let lookup = state
+            .log
+            .read(offset, if read_committed { bounds.last_stable } else { bounds.high_watermark }, max_bytes)
+            .map_err(|error| self.fault(state, error).code)?;
         if !matches!(lookup, Lookup::Nothing) {
             self.wake(state);
         }

@@ -20,6 +20,15 @@ pub enum Acks {
     All,
 }
 
+/// What is known of a batch's producer beyond what the log can tell.
+#[derive(Clone, Copy)]
+pub struct Permit {
+    /// An earlier batch of it was just refused on the same connection.
+    pub follows_a_gap: bool,
+    /// Its coordinator's answer, if the batch begins a transaction here.
+    pub verified: Option<Result<i64, ErrorCode>>,
+}
+
 pub struct Appended {
     pub base_offset: i64,
     pub max_timestamp: i64,
@@ -79,14 +88,13 @@ impl Waiting {
 }
 
 impl Partition {
-    /// Appends a batch that has been checked. `follows_a_gap` says that an earlier batch of its producer was
-    /// just refused, which the log cannot tell if it does not know the producer yet.
+    /// Appends a batch that has been checked.
     pub fn append(
         self: &Arc<Self>,
         batch: BytesMut,
         header: &BatchHeader,
         acks: Acks,
-        follows_a_gap: bool,
+        permit: Permit,
     ) -> Result<Appended, Refusal> {
         let state = &mut *self.state.lock();
         let Role::Leading(leading) = &mut state.role else { return Err(state.not_leading().into()) };
@@ -95,14 +103,16 @@ impl Partition {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS
                 .because(format!("only the replicas {isr:?} are in sync, fewer than min.insync.replicas")));
         }
-        let may_overtake =
-            || follows_a_gap || header.base_sequence > 0 && leading.leader.is_fresh_successor(clock::uptime_ms());
+        let may_overtake = || {
+            permit.follows_a_gap || header.base_sequence > 0 && leading.leader.is_fresh_successor(clock::uptime_ms())
+        };
         let (base_offset, end_offset, max_timestamp) = match state.log.producers().admit(header)? {
             Admission::Retry { base_offset, end_offset, max_timestamp } => (base_offset, end_offset, max_timestamp),
             Admission::Unknown if may_overtake() => {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
             }
             Admission::Next | Admission::Unknown => {
+                state.log.producers().check_transaction(header, permit.verified.transpose()?)?;
                 (self.write(state, batch)?, state.log.end_offset(), header.max_timestamp)
             }
         };

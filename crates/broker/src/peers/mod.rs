@@ -1,5 +1,6 @@
-//! Replication between brokers: one stream from each leader to each of its followers, for all their partitions.
+//! Traffic between brokers. Replication is one stream from each leader to each of its followers, for all their partitions.
 
+pub mod calls;
 mod outbox;
 mod receiver;
 mod sender;

@@ -63,27 +63,16 @@ const EXTRAS: Extras = Extras { wants_last_rebalance: true };
 impl Admin {
     /// All groups, by id.
     pub async fn groups(&self) -> Result<Vec<GroupListing>> {
-        let ask_all = || async {
-            let mut groups = Vec::new();
-            for broker in self.client.metadata(Some(&[]), false).await?.brokers {
-                let response = self
-                    .client
-                    .broker(broker.node_id, Lane::Coordinator)
-                    .await?
-                    .send(&ListGroupsRequest::default(), REQUEST_TIMEOUT)
-                    .await?;
-                Error::check(response.error_code, None, "listing groups")?;
-                groups.extend(response.groups.into_iter().map(|group| GroupListing {
-                    id: group.group_id,
-                    state: group.group_state,
-                    protocol: group.group_type,
-                }));
-            }
-            groups.sort();
-            groups.dedup_by(|a, b| a.id == b.id);
-            Ok(groups)
+        let read = |response: ListGroupsResponse| {
+            Error::check(response.error_code, None, "listing groups")?;
+            let listing = |group: ListedGroup| GroupListing {
+                id: group.group_id,
+                state: group.group_state,
+                protocol: group.group_type,
+            };
+            Ok(response.groups.into_iter().map(listing).collect())
         };
-        retry(REQUEST_TIMEOUT, ask_all).await
+        self.gather(&ListGroupsRequest::default(), read).await
     }
 
     pub async fn group(&self, id: &str) -> Result<GroupInfo> {
@@ -115,7 +104,7 @@ impl Admin {
     }
 
     pub async fn group_offsets(&self, id: &str) -> Result<Offsets> {
-        Coordinator::new(&self.client, id).committed().await
+        Coordinator::new(&self.client, id).committed(false).await
     }
 
     /// Refused while the group has members.

@@ -4,6 +4,7 @@ mod cluster;
 mod groups;
 mod offsets;
 mod topics;
+mod transactions;
 
 pub use cluster::{BrokerInfo, ClusterInfo, QuorumInfo, VoterInfo};
 pub use groups::{CauseInfo, GroupInfo, GroupListing, MemberInfo, RebalanceInfo};
@@ -11,6 +12,7 @@ pub use offsets::OffsetAt;
 use ottla_protocol::Request;
 pub use topics::{NewTopic, PartitionInfo, SettingInfo, TopicInfo};
 
+pub use self::transactions::{OpenTransaction, TransactionInfo, TransactionListing};
 use crate::client::{Lane, REQUEST_TIMEOUT, retry};
 use crate::{Client, Result};
 
@@ -30,6 +32,24 @@ impl Admin {
     /// Sent once: a second try could report a failure for what the first one did.
     async fn change<R: Request>(&self, request: &R) -> Result<R::Response> {
         retry(REQUEST_TIMEOUT, || self.client.any_broker(Lane::Admin)).await?.send(request, REQUEST_TIMEOUT).await
+    }
+
+    /// Asks every broker for its part of a list, and puts the parts in order.
+    async fn gather<R: Request, T: Ord>(
+        &self,
+        request: &R,
+        read: impl Fn(R::Response) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let ask_all = || async {
+            let mut all = std::collections::BTreeSet::new();
+            for broker in self.client.metadata(Some(&[]), false).await?.brokers {
+                all.extend(read(
+                    self.client.broker(broker.node_id, Lane::Coordinator).await?.send(request, REQUEST_TIMEOUT).await?,
+                )?);
+            }
+            Ok(all.into_iter().collect())
+        };
+        retry(REQUEST_TIMEOUT, ask_all).await
     }
 
     async fn ask<R: Request>(&self, request: &R) -> Result<R::Response> {

@@ -14,6 +14,8 @@ use crate::{Error, Result, TopicPartition, by_topic};
 pub enum OffsetAt {
     Earliest,
     Latest,
+    /// Where a reader of committed records must stop: the latest, or the start of the oldest open transaction.
+    LastStable,
     /// The first record at or after this time, in milliseconds since 1970. The offset is -1 if there is none.
     Time(i64),
 }
@@ -62,7 +64,7 @@ impl Admin {
     ) -> Vec<(TopicPartition, Result<i64>)> {
         let timestamp = match at {
             OffsetAt::Earliest => offset_query::EARLIEST,
-            OffsetAt::Latest => offset_query::LATEST,
+            OffsetAt::Latest | OffsetAt::LastStable => offset_query::LATEST,
             OffsetAt::Time(time) => time.max(0),
         };
         let query = |key: &TopicPartition| {
@@ -71,7 +73,12 @@ impl Admin {
         let topics = by_topic(partitions.iter().map(query))
             .map(|(name, partitions)| ListOffsetsTopic { name, partitions })
             .collect();
-        let request = ListOffsetsRequest { topics, timeout_ms: super::CHANGE_TIMEOUT_MS, ..Default::default() };
+        let request = ListOffsetsRequest {
+            topics,
+            isolation_level: (at == OffsetAt::LastStable).into(),
+            timeout_ms: super::CHANGE_TIMEOUT_MS,
+            ..Default::default()
+        };
         let answers = self.client.ask_leader(leader, Lane::Quick, &partitions[0], &request).await.map(|response| {
             let all =
                 response.topics.iter().flat_map(|topic| topic.partitions.iter().map(|listed| (&topic.name, listed)));

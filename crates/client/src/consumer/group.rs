@@ -7,8 +7,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use super::membership::{self, Held, Membership, Standing};
-use super::{ConsumedRecord, Consumer, Start};
-use crate::admin::OffsetAt;
+use super::{ConsumedRecord, Consumer, Isolation, Start};
 use crate::client::{REQUEST_TIMEOUT, retry};
 use crate::coordinator::Coordinator;
 use crate::{Admin, Client, Error, Offsets, Result, TopicPartition};
@@ -33,7 +32,7 @@ pub struct GroupConsumer {
 impl GroupConsumer {
     /// `first` is where to begin in a partition for which the group has no offset. From an offset whose records are
     /// gone it goes on with the oldest, so that it skips nothing that is still there.
-    pub fn join(client: &Client, group: &str, topics: &[&str], first: Start) -> Self {
+    pub fn join(client: &Client, group: &str, topics: &[&str], first: Start, isolation: Isolation) -> Self {
         let (coordinator, member_id) =
             (Coordinator::new(client, group), Uuid(fastrand::u128(..).to_be_bytes()).to_string());
         let (topics, (told, standing), held): (Vec<_>, _, watch::Sender<_>) = (
@@ -48,7 +47,8 @@ impl GroupConsumer {
             standing: told,
             held: held.subscribe(),
         };
-        let (consumer, heartbeats) = (Consumer::new(client, Start::Beginning), tokio::spawn(membership.keep()));
+        let (consumer, heartbeats) =
+            (Consumer::new(client, Start::Beginning, isolation), tokio::spawn(membership.keep()));
         Self {
             client: client.clone(),
             consumer,
@@ -104,12 +104,12 @@ impl GroupConsumer {
             gained
                 .extend(keys.map(|key| (*key, TopicPartition::new(topic.name.as_deref().unwrap_or_default(), key.1))));
         }
-        let mut offsets = self.coordinator.committed().await?;
+        let mut offsets = self.coordinator.committed(true).await?;
         if self.first == Start::End {
             // Committed at once, or records that come before the first commit could be skipped by the next owner.
             let unread: Vec<_> =
                 gained.values().filter(|partition| !offsets.contains_key(partition)).cloned().collect();
-            let ends = Admin::new(&self.client).offsets(&unread, OffsetAt::Latest, REQUEST_TIMEOUT).await;
+            let ends = Admin::new(&self.client).offsets(&unread, self.consumer.isolation.end(), REQUEST_TIMEOUT).await;
             let ends = ends.into_iter().map(|(partition, end)| Ok((partition, end?))).collect::<Result<Offsets>>()?;
             if !self.commit(&ends).await? {
                 return Ok(());

@@ -67,7 +67,7 @@ impl Membership {
                     );
                 }
                 Err(error) if is_thrown_out(&error) => {
-                    tracing::warn!("joining group {} again: {error}", self.coordinator.group);
+                    tracing::warn!("joining group {} again: {error}", self.coordinator.key);
                     self.standing.send_replace(Standing { life: life + 1, ..Standing::default() });
                 }
                 Err(error) if error.is_retriable() => sleep(RETRY_DELAY * 2).await,
@@ -112,7 +112,7 @@ pub async fn leave(coordinator: &Coordinator, member_id: &str) -> Result<()> {
 
 fn request(coordinator: &Coordinator, member_id: &str) -> ConsumerGroupHeartbeatRequest {
     ConsumerGroupHeartbeatRequest {
-        group_id: coordinator.group.to_string(),
+        group_id: coordinator.key.to_string(),
         member_id: member_id.into(),
         ..Default::default()
     }

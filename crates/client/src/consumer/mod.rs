@@ -42,8 +42,22 @@ pub enum Start {
     Offset(i64),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Isolation {
+    /// Every record, even of transactions that are open or were aborted.
+    ReadUncommitted = 0,
+    ReadCommitted = 1,
+}
+
+impl Isolation {
+    fn end(self) -> OffsetAt {
+        if self == Self::ReadCommitted { OffsetAt::LastStable } else { OffsetAt::Latest }
+    }
+}
+
 pub struct Consumer {
     client: Client,
+    isolation: Isolation,
     /// Where to go on from a position that is out of range.
     reset: Start,
     positions: BTreeMap<TopicPartition, Start>,
@@ -71,9 +85,9 @@ enum Progress {
 
 impl Consumer {
     /// `reset` is `Beginning` or `End`: where to go on when the records at a position are gone.
-    pub fn new(client: &Client, reset: Start) -> Self {
+    pub fn new(client: &Client, reset: Start, isolation: Isolation) -> Self {
         let (positions, busy, busy_leaders, tasks, stalled, failure) = Default::default();
-        Self { client: client.clone(), reset, positions, busy, busy_leaders, tasks, stalled, failure }
+        Self { client: client.clone(), isolation, reset, positions, busy, busy_leaders, tasks, stalled, failure }
     }
 
     /// Begins to read a partition, or moves to another place in it.
@@ -123,9 +137,9 @@ impl Consumer {
         match (result, position) {
             (Ok(Progress::Located(offset)), position) => *position = Start::Offset(offset),
             (Ok(Progress::Fetched(fetched)), Start::Offset(offset)) => {
-                decode::decode(partition, &fetched.records.into_bytes().freeze(), offset, records).map_err(
-                    |error| Error::Protocol(format!("{partition} cannot be read at offset {offset}: {error}")),
-                )?;
+                decode::decode(partition, *fetched, offset, records).map_err(|error| {
+                    Error::Protocol(format!("{partition} cannot be read at offset {offset}: {error}"))
+                })?;
             }
             (Err(error), position)
                 if error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE) && !matches!(self.reset, Start::Offset(_)) =>
@@ -168,17 +182,17 @@ impl Consumer {
         for (start, partitions) in
             [(Start::Beginning, beginnings), (Start::End, ends)].into_iter().filter(|(_, all)| !all.is_empty())
         {
-            self.tasks.spawn(locate(Admin::new(&self.client), start, partitions));
+            self.tasks.spawn(locate(Admin::new(&self.client), self.isolation, start, partitions));
         }
         for (leader, wanted) in fetches {
             self.busy_leaders.extend(leader);
-            self.tasks.spawn(fetch(self.client.clone(), leader, wanted));
+            self.tasks.spawn(fetch(self.client.clone(), self.isolation, leader, wanted));
         }
     }
 }
 
-async fn locate(admin: Admin, start: Start, partitions: Vec<TopicPartition>) -> Done {
-    let at = if start == Start::Beginning { OffsetAt::Earliest } else { OffsetAt::Latest };
+async fn locate(admin: Admin, isolation: Isolation, start: Start, partitions: Vec<TopicPartition>) -> Done {
+    let at = if start == Start::Beginning { OffsetAt::Earliest } else { isolation.end() };
     let offsets = admin.offsets(&partitions, at, Duration::from_millis(MAX_WAIT_MS as u64)).await;
     Done {
         leader: None,
@@ -189,11 +203,16 @@ async fn locate(admin: Admin, start: Start, partitions: Vec<TopicPartition>) -> 
     }
 }
 
-async fn fetch(client: Client, leader: Option<i32>, mut wanted: Vec<(TopicPartition, i64)>) -> Done {
+async fn fetch(
+    client: Client,
+    isolation: Isolation,
+    leader: Option<i32>,
+    mut wanted: Vec<(TopicPartition, i64)>,
+) -> Done {
     // The first in a request is served first, so none may always be last.
     fastrand::shuffle(&mut wanted);
     let mut answers = match leader {
-        Some(leader) => ask(&client, leader, &wanted, MAX_WAIT_MS, PARTITION_FETCH_BYTES).await,
+        Some(leader) => ask(&client, isolation, leader, &wanted, MAX_WAIT_MS, PARTITION_FETCH_BYTES).await,
         None => Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, "no leader")),
     };
     let results = wanted.into_iter().map(|(partition, offset)| {
@@ -221,6 +240,7 @@ async fn fetch(client: Client, leader: Option<i32>, mut wanted: Vec<(TopicPartit
 
 async fn ask(
     client: &Client,
+    isolation: Isolation,
     leader: i32,
     wanted: &[(TopicPartition, i64)],
     max_wait_ms: i32,
@@ -237,7 +257,14 @@ async fn ask(
         .map(|(topic, partitions)| FetchTopic { topic, partitions, ..Default::default() })
         .collect();
     fastrand::shuffle(&mut topics);
-    let request = FetchRequest { max_wait_ms, min_bytes: 1, max_bytes: FETCH_BYTES, topics, ..Default::default() };
+    let request = FetchRequest {
+        max_wait_ms,
+        min_bytes: 1,
+        isolation_level: isolation as i8,
+        max_bytes: FETCH_BYTES,
+        topics,
+        ..Default::default()
+    };
     let response = client.ask_leader(leader, Lane::Fetch, &wanted[0].0, &request).await?;
     Error::check(response.error_code, None, "fetching")?;
     let mut answers = HashMap::new();

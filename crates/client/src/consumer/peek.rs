@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures_util::future::join_all;
 
-use super::{ask, decode};
+use super::{Isolation, ask, decode};
 use crate::{Admin, Offsets, TopicPartition};
 
 /// Markers and the gaps that compaction leaves take a fetch each, as does each response's size limit.
@@ -27,19 +27,20 @@ impl Admin {
                     .for_each(|leader| by_leader.entry(leader).or_default().push((partition.clone(), *offset)));
             }
             let answers =
-                join_all(by_leader.iter().map(|(leader, wanted)| ask(&self.client, *leader, wanted, 0, PEEK_BYTES)))
-                    .await;
+                join_all(by_leader.iter().map(|(leader, wanted)| {
+                    ask(&self.client, Isolation::ReadUncommitted, *leader, wanted, 0, PEEK_BYTES)
+                }))
+                .await;
             let asked = std::mem::take(&mut open);
             for (partition, fetched) in
                 answers.into_iter().flatten().flatten().filter(|(_, fetched)| !fetched.error_code.is_error())
             {
                 let (Some(mut offset), mut records) = (asked.get(&partition).copied(), Vec::new()) else { continue };
-                let is_sound =
-                    decode::decode(&partition, &fetched.records.into_bytes().freeze(), &mut offset, &mut records)
-                        .is_ok();
+                let end = fetched.high_watermark;
+                let is_sound = decode::decode(&partition, fetched, &mut offset, &mut records).is_ok();
                 match records.first() {
                     Some(first) => drop(times.insert(partition, first.timestamp)),
-                    None => open.extend((is_sound && offset < fetched.high_watermark).then_some((partition, offset))),
+                    None => open.extend((is_sound && offset < end).then_some((partition, offset))),
                 }
             }
         }

@@ -137,8 +137,9 @@ impl ClassicGroup {
 
     pub fn check_commit(&mut self, committer: &Committer, now: u64) -> Result<(), ErrorCode> {
         self.current_member(committer.member_id, committer.instance_id, committer.epoch, now)?;
-        // It knows the new generation, but not yet whether the partition is still its own.
-        if self.state == State::Assigning { Err(ErrorCode::REBALANCE_IN_PROGRESS) } else { Ok(()) }
+        let is_early = self.state == State::Assigning && committer.producer_id.is_none();
+        // It knows the new generation, but not yet whether the partition is still its own. Producers do not expect this error.
+        if is_early { Err(ErrorCode::REBALANCE_IN_PROGRESS) } else { Ok(()) }
     }
 
     pub(crate) fn leave(&mut self, scope: &mut Scope, leaving: &LeavingMember) -> Result<(), ErrorCode> {

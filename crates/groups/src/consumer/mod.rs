@@ -14,6 +14,7 @@ pub(crate) use migration::{downgrade_if_settled, upgrade};
 use ottla_metadata::PartitionKey;
 use ottla_protocol::ErrorCode;
 use ottla_protocol::messages::member_epoch;
+pub use targets::compile as compile_pattern;
 
 use crate::membership::check_instance;
 use crate::stored::{self, ConsumerGroupValue, ConsumerValue, Holding, Profile, TopicSize};
@@ -153,8 +154,8 @@ impl ConsumerGroup {
             {
                 Ok(())
             }
-            None => Err(ErrorCode::STALE_MEMBER_EPOCH),
-            Some(_) => Err(ErrorCode::ILLEGAL_GENERATION),
+            None if committer.producer_id.is_none() => Err(ErrorCode::STALE_MEMBER_EPOCH),
+            _ => Err(ErrorCode::ILLEGAL_GENERATION),
         }
     }
 

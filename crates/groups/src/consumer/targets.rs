@@ -19,7 +19,7 @@ pub fn compile(pattern: &str) -> Result<Regex, Refusal> {
     // Alone first, or `a)|(b` would pass.
     build(pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| {
         ErrorCode::INVALID_REGULAR_EXPRESSION
-            .because(format!("the subscription's pattern is not a regular expression in RE2's syntax: {error}"))
+            .because(format!("the pattern is not a regular expression in RE2's syntax: {error}"))
     })
 }
 

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec};
+use ottla_protocol::records::{self, BatchBuilder, BatchHeader, Codec, Marker};
 
 use super::Log;
 use crate::LogError;
@@ -103,7 +103,7 @@ impl Log {
                 file.truncate(position).map_err(not_durable(&segment.path("log")))?;
                 return Err(error.into());
             }
-            headers(run).for_each(|header| self.observe(&header, now_ms));
+            records::batches(run).flatten().for_each(|(header, batch)| self.observe(&header, batch, now_ms));
             batches = rest;
         }
         Ok(())
@@ -127,7 +127,7 @@ impl Log {
     }
 
     /// Accounts for a batch that lies at the end of the last segment.
-    pub(super) fn observe(&mut self, batch: &BatchHeader, now_ms: i64) {
+    pub(super) fn observe(&mut self, batch: &BatchHeader, bytes: &[u8], now_ms: i64) {
         let segment = self.segments.last_mut().expect("a batch lies in a segment");
         if self.recent.len() == RECENT_BATCHES {
             self.recent.pop_front();
@@ -135,7 +135,7 @@ impl Log {
         self.recent.push_back((batch.base_offset, segment.info.size));
         segment.observe(batch, now_ms);
         self.epochs.observe(batch.leader_epoch, batch.base_offset);
-        self.producers.observe(batch, now_ms);
+        self.producers.observe(batch, Marker::from_batch(batch, bytes), now_ms);
         self.end_offset = batch.end_offset();
         self.changed = true;
     }

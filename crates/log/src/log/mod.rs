@@ -98,6 +98,13 @@ impl Log {
         self.high_watermark
     }
 
+    /// Every transaction before it is decided, and its marker committed.
+    pub fn last_stable_offset(&self) -> i64 {
+        self.producers
+            .first_unstable()
+            .map_or(self.high_watermark, |offset| offset.max(self.start_offset).min(self.high_watermark))
+    }
+
     /// Everything before it survives a power loss.
     pub fn synced_offset(&self) -> i64 {
         self.synced_offset

@@ -32,12 +32,12 @@ impl Log {
 
         let start = self.recent[first].1;
         let ends = self.recent.range(newer..).copied().chain([(self.end_offset, seek.segment.info.size)]);
-        let mut end = start;
+        let mut end = (from, start);
         for (end_offset, position) in ends {
-            if end > start && position - start > max_bytes {
+            if end.1 > start && position - start > max_bytes {
                 break;
             }
-            end = position;
+            end = (end_offset, position);
             if end_offset >= until {
                 break;
             }
@@ -73,17 +73,17 @@ impl Seek {
         let first = segment.walk_from_offset(self.from)?.next();
         let (start, header) =
             first.ok_or_else(|| segment.damage(segment.info.size, "it ends before its last offset"))??;
-        let mut end = start + header.size as u64;
+        let mut end = (header.end_offset(), start + header.size as u64);
         let limit = start.saturating_add(self.max_bytes);
-        if end < limit && header.end_offset() < self.until {
+        if end.1 < limit && header.end_offset() < self.until {
             let near = segment.last_entry_where(|entry| entry.position <= limit && entry.offset < self.until)?;
-            end = end.max(near.position);
+            end = end.max((near.offset, near.position));
             for batch in segment.walk(near)? {
                 let (position, header) = batch?;
                 if position + header.size as u64 > limit || header.base_offset >= self.until {
                     break;
                 }
-                end = end.max(position + header.size as u64);
+                end = end.max((header.end_offset(), position + header.size as u64));
             }
         }
         Ok(segment.slice(start, end)?)

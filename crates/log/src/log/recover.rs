@@ -87,9 +87,11 @@ impl Log {
         let mut walk = segment.walk(Entry { offset: self.end_offset, position: size, ..segment.first_entry() })?;
         walk.end = file_size;
         for batch in walk {
-            match batch.and_then(|(position, header)| segment.read_batch(position, &header).map(|_| header)) {
-                Ok(header) if header.leader_epoch >= self.epochs.last() => {
-                    self.observe(&header, now_ms);
+            match batch
+                .and_then(|(position, header)| segment.read_batch(position, &header).map(|bytes| (header, bytes)))
+            {
+                Ok((header, bytes)) if header.leader_epoch >= self.epochs.last() => {
+                    self.observe(&header, &bytes, now_ms);
                     size += header.size as u64;
                 }
                 Ok(_) | Err(LogError::Damaged { .. }) => break,

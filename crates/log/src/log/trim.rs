@@ -1,9 +1,11 @@
 //! Taking records away: from the front as they age, from the back when a leader never had them.
 
+use ottla_protocol::records::Marker;
+
 use super::Log;
-use crate::LogError;
 use crate::checkpoint::not_durable;
 use crate::segment::Segment;
+use crate::{LogError, Producers};
 
 impl Log {
     /// The offset before which whole, committed segments are older than `max_age_ms` or beyond `max_bytes`.
@@ -31,6 +33,8 @@ impl Log {
         }
         self.start_offset = offset;
         self.epochs.forget_before(offset);
+        let aborted = &mut self.producers.aborted;
+        aborted.drain(..aborted.partition_point(|aborted| aborted.marker_offset < offset));
         let count = self.segments.partition_point(|segment| segment.info.size > 0 && segment.info.end_offset <= offset);
         self.obsolete.extend(self.segments.drain(..count));
         if self.segments.is_empty() {
@@ -53,9 +57,30 @@ impl Log {
         last.cut(offset)?;
         let (offset, size, path) = (last.info.end_offset, last.info.size, last.path("log"));
         let dropped = self.segments.split_off(kept);
+        if offset < self.high_watermark {
+            self.replay_producers(offset).map_err(|error| not_durable(&path)(std::io::Error::other(error)))?;
+        }
         self.forget_from(offset, dropped)?;
         // Only now, since a checkpoint that describes missing bytes would read as damage.
         file.truncate(size).and_then(|()| file.sync()).map_err(not_durable(&path))
+    }
+
+    /// Reads the whole log, which only an unclean election makes necessary.
+    fn replay_producers(&mut self, committed_before: i64) -> Result<(), LogError> {
+        self.producers = Producers::default();
+        for segment in &self.segments {
+            for batch in segment.walk(segment.first_entry())? {
+                let (position, header) = batch?;
+                let marker = if header.is_control() {
+                    Marker::from_batch(&header, &segment.read_batch(position, &header)?)
+                } else {
+                    None
+                };
+                self.producers.observe(&header, marker, segment.info.last_append_ms);
+                self.producers.commit_before(committed_before);
+            }
+        }
+        Ok(())
     }
 
     /// Durably drops every batch, and goes on from `offset`.

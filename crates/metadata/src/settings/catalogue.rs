@@ -75,6 +75,12 @@ pub const CATALOGUE: &[Setting] = &[
     node(Broker, "offsets.topic.num.partitions", Int(1), "50", "The partitions of `__consumer_offsets`, when it is created."),
     node(Broker, "offsets.topic.replication.factor", Int(1), "", "Its copies. Default: 3, and with fewer brokers it gains copies as they arrive."),
     node(Broker, "offsets.topic.segment.bytes", Int(1024), "16777216", "Its segments. A coordinator that takes over reads about two."),
+    node(Broker, "transaction.max.timeout.ms", Int(1), "900000", "The longest timeout that a producer may ask for its transactions."),
+    node(Broker, "transactional.id.expiration.ms", Int(1), "604800000", "How long an idle transactional id is remembered."),
+    node(Broker, "transaction.state.log.num.partitions", Int(1), "50", "The partitions of `__transaction_state`, when it is created."),
+    node(Broker, "transaction.state.log.replication.factor", Int(1), "", "Its copies. Default: as for `__consumer_offsets`."),
+    node(Broker, "transaction.state.log.min.isr", Int(1), "", "Its `min.insync.replicas`. Default: as for any topic."),
+    node(Broker, "transaction.state.log.segment.bytes", Int(1024), "16777216", "Its segments."),
 
     topic("cleanup.policy", "log.cleanup.policy", List(&["compact", "delete"]), "delete", "`delete` drops old segments, `compact` keeps each key's last record, and `compact,delete` does both."),
     topic("delete.retention.ms", "log.cleaner.delete.retention.ms", Long(0), "86400000", "How long a tombstone stays after compaction first met it. It also stays until every replica has it."),

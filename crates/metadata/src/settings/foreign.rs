@@ -48,7 +48,10 @@ const FOREIGN: &[(Foreign, &[&str])] = &[
     (NoEffect("commits wait up to 5 s for all in-sync replicas, and are stored plain"), &[
         "offsets.commit.", "offsets.load.buffer.size", "offsets.topic.compression.codec",
     ]),
-    (NoEffect("transactions are not served"), &["transaction.", "transactional.id.expiration.ms"]),
+    (NoEffect("each transaction has its own timer, first writes are always verified, and there is no two-phase commit"), &[
+        "transaction.abort.", "transaction.remove.", "transaction.partition.", "transaction.state.log.load.buffer.size",
+        "transaction.two.phase.", "add.partitions.to.txn.",
+    ]),
     (NoEffect("one thread compacts, whenever a topic's cleanup.policy asks for it"), &["log.cleaner."]),
     (NotBuilt("TLS, SASL and ACLs are not served; remove it only if the network is trusted"), &[
         "ssl.", "sasl.", "listener.name.", "authorizer.class.name", "super.users", "allow.everyone.if.no.acl.found",

@@ -11,6 +11,8 @@ mod metadata;
 mod offsets;
 mod produce;
 mod topics;
+mod transaction_admin;
+mod transactions;
 
 pub use classic_groups::*;
 pub use cluster::*;
@@ -23,6 +25,8 @@ pub use metadata::*;
 pub use offsets::*;
 pub use produce::*;
 pub use topics::*;
+pub use transaction_admin::*;
+pub use transactions::*;
 
 /// In an `authorized_operations` field: the client did not ask.
 pub const OPERATIONS_NOT_REQUESTED: i32 = i32::MIN;

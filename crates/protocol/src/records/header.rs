@@ -55,6 +55,10 @@ impl Default for BatchHeader {
 }
 
 impl BatchHeader {
+    pub fn transactional(producer_id: i64, producer_epoch: i16) -> Self {
+        Self { attributes: TRANSACTIONAL, producer_id, producer_epoch, ..Self::default() }
+    }
+
     /// Reads the header at the start of `bytes`. The rest of the batch need not be there.
     pub fn parse(bytes: &[u8]) -> Result<Self, BatchError> {
         match bytes.get(MAGIC_AT) {
@@ -135,6 +139,10 @@ impl BatchHeader {
 
     pub fn is_transactional(&self) -> bool {
         self.attributes & TRANSACTIONAL != 0
+    }
+
+    pub(super) fn set_control(&mut self) {
+        self.attributes |= CONTROL;
     }
 
     pub fn is_control(&self) -> bool {

@@ -3,6 +3,7 @@
 mod builder;
 mod compression;
 mod header;
+mod marker;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod validate;
 pub use builder::BatchBuilder;
 pub use compression::Codec;
 pub use header::{BatchHeader, HEADER_BYTES, NO_PRODUCER, NO_TIMESTAMP, batches, check_crc, set_offset_and_epoch};
+pub use marker::Marker;
 pub use record::{Headers, Record, RecordReader, inflate};
 pub use validate::{Rules, admit};
 

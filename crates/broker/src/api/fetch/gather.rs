@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ottla_log::{LogError, Lookup, Seek, Slice};
 use ottla_protocol::ErrorCode;
-use ottla_protocol::messages::DivergingEpoch;
+use ottla_protocol::messages::{AbortedTransaction, DivergingEpoch};
 use ottla_protocol::records::Codec;
 use tokio::sync::Notify;
 
@@ -28,6 +28,8 @@ pub struct Found {
     pub bounds: Result<Bounds, ErrorCode>,
     pub slice: Option<Slice>,
     pub diverging: Option<DivergingEpoch>,
+    /// `None` unless the client reads only what is committed.
+    pub aborted: Option<Vec<AbortedTransaction>>,
     has_more: bool,
 }
 
@@ -36,9 +38,14 @@ pub async fn gather(call: &Call, session: &Session, max_bytes: usize, watcher: &
     let mut all = Gathered { found: Vec::with_capacity(session.wanted.len()), bytes: 0, is_urgent: false };
     for wanted in &session.wanted {
         let room = (wanted.partition.partition_max_bytes.max(0) as usize).min(max_bytes.saturating_sub(all.bytes));
-        let found = look(call, &view, session.by_id, wanted, room, all.bytes == 0, watcher).await;
-        let found =
-            found.unwrap_or_else(|code| Found { bounds: Err(code), slice: None, diverging: None, has_more: false });
+        let found = look(call, &view, session, wanted, room, all.bytes == 0, watcher).await;
+        let found = found.unwrap_or_else(|code| Found {
+            bounds: Err(code),
+            slice: None,
+            aborted: None,
+            diverging: None,
+            has_more: false,
+        });
         all.bytes += found.slice.as_ref().map_or(0, |slice| slice.length);
         all.is_urgent |= found.bounds.is_err() || found.diverging.is_some() || found.has_more;
         all.found.push(found);
@@ -50,19 +57,19 @@ pub async fn gather(call: &Call, session: &Session, max_bytes: usize, watcher: &
 async fn look(
     call: &Call,
     view: &View,
-    by_id: bool,
+    session: &Session,
     wanted: &Wanted,
     room: usize,
     is_first: bool,
     watcher: &Arc<Notify>,
 ) -> Result<Found, ErrorCode> {
-    let topic = view.topic(by_id, wanted.topic.0, &wanted.topic.1)?;
+    let topic = view.topic(session.by_id, wanted.topic.0, &wanted.topic.1)?;
     if topic.settings.codec == Some(Codec::Zstd) && call.version() < FIRST_VERSION_WITH_ZSTD {
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
     }
     let partition = topic.replica(wanted.partition.partition)?;
-    let (bounds, position) = partition.read(&wanted.partition, room, watcher)?;
-    let mut found = Found { bounds: Ok(bounds), slice: None, diverging: None, has_more: false };
+    let (bounds, position) = partition.read(&wanted.partition, room, session.read_committed, watcher)?;
+    let mut found = Found { bounds: Ok(bounds), slice: None, aborted: None, diverging: None, has_more: false };
     match position {
         Position::Diverged(diverging) => found.diverging = Some(diverging),
         Position::At(Lookup::Recent(slice)) => found.slice = Some(slice),
@@ -79,6 +86,10 @@ async fn look(
         Position::At(_) => {}
     }
     found.slice = found.slice.filter(|slice| is_first || slice.length <= room);
+    if session.read_committed {
+        let offsets = found.slice.as_ref().map(|slice| wanted.partition.fetch_offset..slice.end_offset);
+        found.aborted = Some(offsets.map_or(Ok(Vec::new()), |offsets| partition.aborted(&bounds, offsets))?);
+    }
     Ok(found)
 }
 

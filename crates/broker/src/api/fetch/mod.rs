@@ -6,7 +6,7 @@ mod sessions;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ottla_protocol::messages::{FetchRequest, FetchResponse, FetchedPartition, FetchedTopic, READ_COMMITTED};
+use ottla_protocol::messages::{FetchRequest, FetchResponse, FetchedPartition, FetchedTopic};
 use ottla_protocol::wire::Records;
 pub use sessions::Sessions;
 use tokio::sync::Notify;
@@ -40,7 +40,7 @@ pub async fn handle(call: Call, mut request: FetchRequest) -> Response {
     };
 
     let mut response = FetchResponse::default();
-    let records = describe(&call, &mut session, found, request.isolation_level == READ_COMMITTED, &mut response);
+    let records = describe(&call, &mut session, found, &mut response);
     response.session_id = shared.fetch_sessions.check_in(session);
     Response { records, ..call.respond(&response) }
 }
@@ -50,7 +50,7 @@ fn describe(
     call: &Call,
     session: &mut Session,
     found: Vec<Found>,
-    read_committed: bool,
+
     response: &mut FetchResponse,
 ) -> Vec<ottla_log::Slice> {
     let (view, mut records) = (call.view(), Vec::new());
@@ -71,7 +71,7 @@ fn describe(
             Ok(bounds) => {
                 (fetched.log_start_offset, fetched.last_stable_offset, fetched.high_watermark) =
                     (bounds.start, bounds.last_stable, bounds.high_watermark);
-                fetched.aborted_transactions = read_committed.then(Vec::new);
+                fetched.aborted_transactions = found.aborted;
                 fetched.diverging_epoch = found.diverging.unwrap_or_default();
             }
             Err(code) => {

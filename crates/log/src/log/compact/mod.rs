@@ -52,6 +52,8 @@ pub struct Rewritten {
     replaces: Vec<String>,
     segment: Segment,
     purged_before: i64,
+    /// In order.
+    purged_markers: Vec<i64>,
     /// On a pass's last: how far it cleaned, how far it purged, and whether it met new tombstones.
     ending: Option<(i64, i64, bool)>,
 }
@@ -83,7 +85,7 @@ impl Log {
         let sealed =
             self.segments.len() - usize::from(self.segments.last().is_some_and(|last| last.info.generation == 0));
         let is_ready = |Segment { info, .. }: &&Segment| {
-            info.end_offset <= self.high_watermark && age_ms(info.newest_ms()) >= rules.min_lag_ms
+            info.end_offset <= self.last_stable_offset() && age_ms(info.newest_ms()) >= rules.min_lag_ms
         };
         let segments: Vec<_> = self.segments[..sealed].iter().take_while(is_ready).collect();
         let (dirty_from, end) =
@@ -106,6 +108,13 @@ impl Log {
             dirty_from,
             purge_before: purge_before.unwrap_or(0),
             remembered: self.producers.remembered_batches().collect(),
+            aborted: self
+                .producers
+                .aborted
+                .iter()
+                .map(|each| ((each.producer_id, each.first_offset), each.marker_offset))
+                .collect(),
+            with_survivors: Default::default(),
             keys: None,
             has_new_tombstones: false,
             rules,
@@ -116,7 +125,7 @@ impl Log {
     /// False if they have been cut or dropped meanwhile, and then the pass must end.
     pub fn install(
         &mut self,
-        Rewritten { era, replaces, segment, purged_before, ending }: Rewritten,
+        Rewritten { era, replaces, segment, purged_before, purged_markers, ending }: Rewritten,
         now_ms: i64,
     ) -> bool {
         let first = self.segments.partition_point(|present| present.info.base_offset < segment.info.base_offset);
@@ -133,6 +142,8 @@ impl Log {
         }
         self.obsolete.extend(self.segments.splice(sources, [segment]));
         self.note_purged_before(purged_before);
+        // A consumer that heard of an abort and never met its marker would skip the producer's later records.
+        self.producers.aborted.retain(|aborted| purged_markers.binary_search(&aborted.marker_offset).is_err());
         self.changed = true;
 
         let Some((cleaned_before, purge_before, has_new_tombstones)) = ending else { return true };

@@ -1,6 +1,6 @@
 //! One pass of compaction. It reads segments that no longer change, and writes new ones beside them.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -28,9 +28,19 @@ pub struct Compaction {
     pub(super) purge_before: i64,
     /// The batches by which producers' retries are recognised. Their headers stay.
     pub(super) remembered: BTreeSet<i64>,
+    /// The marker of each aborted transaction, by its producer and first offset.
+    pub(super) aborted: BTreeMap<(i64, i64), i64>,
+    /// The producers of whose present transaction some batch has been kept, so that its marker must be too.
+    pub(super) with_survivors: BTreeSet<i64>,
     /// The keys from `dirty_from` on, and the offset at which the map was full or the segments ended.
     pub(super) keys: Option<(KeyMap, i64)>,
     pub(super) has_new_tombstones: bool,
+}
+
+#[derive(Default)]
+struct Purged {
+    before: i64,
+    markers: Vec<i64>,
 }
 
 impl Compaction {
@@ -58,24 +68,12 @@ impl Compaction {
             last_append_ms,
             ..SegmentInfo::new(base_offset, first_append_ms)
         };
-        let (created, mut purged_before) = (Segment::create(&self.folder, info)?, 0);
+        let (created, mut purged, keys) =
+            (Segment::create(&self.folder, info)?, Purged::default(), (keys, mapped_until));
         let mut output = Output::new(created.clone());
-        let mut is_kept = |record: &Record| match record.key {
-            _ if record.offset >= mapped_until => true,
-            Some(key)
-                if record.offset >= self.start_offset
-                    && keys.latest(key).is_none_or(|latest| latest <= record.offset) =>
-            {
-                let is_purged = record.value.is_none() && record.offset < self.purge_before;
-                purged_before = if is_purged { record.offset + 1 } else { purged_before };
-                self.has_new_tombstones |= record.value.is_none() && record.offset >= self.dirty_from;
-                !is_purged
-            }
-            _ => false,
-        };
         let copied = inputs.iter().try_for_each(|input| {
             each_batch(input, input.info.base_offset, |header, batch, records| {
-                let kept: Vec<_> = records.iter().filter(|record| is_kept(record)).collect();
+                let kept = self.survivors(header, records, &keys, &mut purged);
                 copy(&mut output, header, batch, &kept, self.remembered.contains(&header.base_offset))
                     .map(ControlFlow::Continue)
             })
@@ -85,15 +83,64 @@ impl Compaction {
         segment.info.first_append_ms = first_append_ms;
         self.folder.sync_names()?;
 
-        self.keys = Some((keys, mapped_until));
+        self.keys = Some(keys);
         let ending = self.segments.is_empty().then_some((mapped_until, self.purge_before, self.has_new_tombstones));
         Ok(Some(Rewritten {
             era: self.era,
             replaces: inputs.iter().map(|input| input.info.stem()).collect(),
             segment,
-            purged_before,
+            purged_before: purged.before,
+            purged_markers: purged.markers,
             ending,
         }))
+    }
+
+    fn is_aborted(&self, batch: &BatchHeader) -> bool {
+        let last_begun =
+            self.aborted.range((batch.producer_id, 0)..=(batch.producer_id, batch.base_offset)).next_back();
+        batch.is_transactional() && last_begun.is_some_and(|(_, marker_offset)| *marker_offset > batch.base_offset)
+    }
+
+    /// Whether a record that nothing needs any more goes now. If not, it is noted for a later pass.
+    fn purges(&mut self, offset: i64, purged: &mut Purged) -> bool {
+        let purges = offset < self.purge_before;
+        purged.before = if purges { offset + 1 } else { purged.before };
+        self.has_new_tombstones |= !purges;
+        purges
+    }
+
+    fn survivors<'a>(
+        &mut self,
+        header: &BatchHeader,
+        records: &'a [Record<'a>],
+        keys: &(KeyMap, i64),
+        purged: &mut Purged,
+    ) -> Vec<&'a Record<'a>> {
+        let (keys, mapped_until) = keys;
+        let (is_remembered, is_aborted) = (self.remembered.contains(&header.base_offset), self.is_aborted(header));
+        if header.is_control() {
+            let is_needed =
+                self.with_survivors.remove(&header.producer_id) || is_remembered || header.base_offset >= *mapped_until;
+            let is_kept = is_needed || !self.purges(header.base_offset, purged);
+            purged.markers.extend((!is_kept).then_some(header.base_offset));
+            return records.iter().filter(|_| is_kept).collect();
+        }
+        let kept = records.iter().filter(|record| match record.key {
+            _ if record.offset >= *mapped_until => true,
+            Some(key)
+                if !is_aborted
+                    && record.offset >= self.start_offset
+                    && keys.latest(key).is_none_or(|latest| latest <= record.offset) =>
+            {
+                record.value.is_some() || !self.purges(record.offset, purged)
+            }
+            _ => false,
+        });
+        let kept: Vec<_> = kept.collect();
+        if header.is_transactional() && (is_remembered || !kept.is_empty()) {
+            self.with_survivors.insert(header.producer_id);
+        }
+        kept
     }
 
     fn map_keys(&self) -> Result<(KeyMap, i64), LogError> {
@@ -105,8 +152,10 @@ impl Compaction {
             self.rules.seed,
         );
         for segment in self.segments.iter().filter(|segment| segment.info.end_offset > self.dirty_from) {
-            let flow = each_batch(segment, self.dirty_from.max(segment.info.base_offset), |_, _, records| {
-                let mut dirty = records.iter().filter(|record| record.offset >= self.dirty_from);
+            let flow = each_batch(segment, self.dirty_from.max(segment.info.base_offset), |header, _, records| {
+                // A marker's key is not a user's, and an aborted record replaces nothing.
+                let counts = !header.is_control() && !self.is_aborted(header);
+                let mut dirty = records.iter().filter(|record| counts && record.offset >= self.dirty_from);
                 let unmapped = dirty.find(|record| record.key.is_some_and(|key| !keys.insert(key, record.offset)));
                 Ok(unmapped.map_or(ControlFlow::Continue(()), |record| ControlFlow::Break(record.offset)))
             })?;
