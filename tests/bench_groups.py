@@ -40,8 +40,11 @@ def test_a_member_joins_twenty(new_cluster, topic):
         joining = longest_gaps(4)
     moved = {partition for _, partition in members[-1].owned}
     assert len(moved) == 2 == sum(len(member.revoked) for member in members) - sum(before)
-    unmoved = max(gap for key, gap in joining.items() if key not in moved)
-    print(f"\nlongest gap on unmoved partitions: {unmoved:.3f} s; with no join: {max(at_rest.values()):.3f} s")
+    gave = {key for m, count in zip(members, before, strict=False) if len(m.revoked) > count for _, key in m.owned}
+    untouched = max(gap for key, gap in joining.items() if key not in moved | gave)
+    print(f"\nlongest gap with no join: {max(at_rest.values()):.3f} s; at members that gave nothing: {untouched:.3f} s")
+    print(f"on the other partitions of members that gave one up: {max(joining[key] for key in gave):.3f} s")
+
     for member in members:
         member.close()
 

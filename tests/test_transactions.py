@@ -160,9 +160,9 @@ def test_an_open_and_an_aborted_transaction_outlive_a_kill_of_every_node_and_com
     for node in cluster.brokers:
         node.kill()
     cluster.start().await_in_sync(topic)
-    until(lambda: all(b"aborted" not in node.stored(topic) for node in cluster.brokers), "compaction")
     assert values(cluster, topic) == [b"first"]
     producer.commit_transaction(60)
+    until(lambda: all(b"aborted" not in node.stored(topic) for node in cluster.brokers), "compaction")
     await_values(cluster, topic, [b"first", b"open"])
 
 
@@ -179,7 +179,8 @@ producer = Producer({**common, "transactional.id": name, "transaction.timeout.ms
 producer.init_transactions()
 consumer = Consumer({**common, **reading, **KINDS[kind]})
 consumer.subscribe(["transfers"])
-# Any error ends the worker, and the test starts it again.
+# Any error ends the worker, and the test starts it again. Calls have timeouts because librdkafka can wait for ever
+# on a coordinator that it has dropped from its list of brokers.
 while True:
     # One at a time, since librdkafka may rebalance in the middle of a batch.
     message = consumer.poll(0.1)
@@ -189,8 +190,9 @@ while True:
     producer.begin_transaction()
     producer.produce("ledger", b"%s %s -%s" % (number, source, amount), partition=int(source) % 3)
     producer.produce("ledger", b"%s %s %s" % (number, target, amount), partition=int(target) % 3)
-    producer.send_offsets_to_transaction(consumer.position(consumer.assignment()), consumer.consumer_group_metadata())
-    producer.commit_transaction()
+    positions = consumer.position(consumer.assignment())
+    producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata(), 10)
+    producer.commit_transaction(10)
 """
 
 

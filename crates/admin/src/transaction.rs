@@ -12,19 +12,25 @@ pub enum Verb {
     /// List the transactional ids
     List,
     /// Show an id's producer, and the state and partitions of its transaction
-    Describe { id: String },
+    Describe {
+        /// The transactional id
+        id: String,
+    },
     /// Abort an open transaction and fence its producer, or abort one that hangs in a partition
     #[command(
         after_help = "Examples:\n  ottla-admin transaction abort transfers-1\n  ottla-admin transaction abort --topic ledger --partition 0 --start-offset 1234"
     )]
     Abort {
+        /// The transactional id
         #[arg(required_unless_present = "topic", conflicts_with = "topic")]
         id: Option<String>,
         /// For a transaction that no coordinator knows; `group describe` gives these three
         #[arg(long, requires_all = ["partition", "start_offset"])]
         topic: Option<String>,
+        /// Of that topic
         #[arg(long, requires = "topic", value_name = "N")]
         partition: Option<usize>,
+        /// Where the transaction begins in that partition
         #[arg(long, requires = "topic", value_name = "OFFSET")]
         start_offset: Option<i64>,
     },
@@ -84,7 +90,7 @@ fn describe(found: &TransactionInfo) -> Report {
     );
     if let Some(started_at_ms) = started_at_ms.filter(|_| !partitions.is_empty()) {
         text += &format!(
-            "The transaction began {} ago, and may take {timeout}.\n\n",
+            "The transaction began {} ago, and times out after {timeout}.\n\n",
             time::span((time::now_ms() - started_at_ms) as f64 / 1000.0)
         );
         text += &table(

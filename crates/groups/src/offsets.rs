@@ -179,7 +179,9 @@ impl Groups {
                 metadata,
                 commit_timestamp: turn.unix_ms,
             };
-            if self.groups.get(group_id).and_then(|group| group.offsets.0.get(&topic.name)).is_none() {
+            // Until one is committed, the record may lie in a transaction that is then aborted.
+            let known = self.groups.get(group_id).and_then(|group| group.offsets.0.get(&topic.name));
+            if known.is_none_or(|known| known.by_index.values().all(|slot| slot.committed.is_none())) {
                 turn.records.push(stored::topic_id(group_id, &topic.name, Some(&topic.id)));
             }
             turn.records.push(stored::offset(group_id, &topic.name, index, Some(&value)));

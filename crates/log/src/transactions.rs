@@ -58,6 +58,12 @@ impl Producers {
             Some(producer) if marker.coordinator_epoch < producer.coordinator_epoch => {
                 Err(ErrorCode::TRANSACTION_COORDINATOR_FENCED)
             }
+            // Nothing of that epoch is here to end, and refusing would block the coordinator for ever.
+            Some(producer)
+                if marker.producer_epoch < producer.epoch && producer.transaction_start == NO_TRANSACTION =>
+            {
+                Ok(false)
+            }
             Some(producer) if marker.producer_epoch < producer.epoch => Err(ErrorCode::INVALID_PRODUCER_EPOCH),
             _ => Ok(true),
         }

@@ -149,7 +149,7 @@ fn a_follower_that_keeps_up_stays_though_it_never_has_the_last_record() {
     for offset in 0..50_000 {
         append(&mut log, 0);
         leader.appended(offset, MAX_LAG_MS, offset as u64 * 70);
-        leader.acknowledged(broker(2), 0, offset);
+        leader.acknowledged(broker(2), 0, (offset - 1).max(0));
         assert_eq!(proposed(&mut leader, &log, offset as u64 * 70), None);
     }
 }

@@ -48,6 +48,14 @@ pub struct Turn {
     pub endings: Vec<Ending>,
 }
 
+impl Turn {
+    /// For a definite answer that changes nothing. It then waits for a record, which a deposed coordinator cannot
+    /// commit. The record deletes the empty id, which nobody can have.
+    pub fn prove_leadership(&mut self) {
+        self.records.push((encode_versioned(FORMAT, &String::new()), None));
+    }
+}
+
 /// Markers to write, until all are written. Then [`Transactions::complete`] must be called.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ending {

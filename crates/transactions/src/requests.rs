@@ -117,7 +117,12 @@ impl Transactions {
         let mut entry = self.current(id, claimed)?.clone();
         match (entry.is_open(), bumps) {
             (true, _) => {}
-            (false, false) => return if was_decided_so(&entry) { Ok(claimed) } else { Err(ILLEGAL) },
+            (false, false) if was_decided_so(&entry) => {
+                // To a deposed coordinator, the end of a later transaction would look just like this.
+                turn.prove_leadership();
+                return Ok(claimed);
+            }
+            (false, false) => return Err(ILLEGAL),
             (false, true) if entry.is_ending() => return Err(Obstacle::Ending),
             (false, true) if commit => return Err(ILLEGAL),
             // The client cannot know whether a write of its reached a leader, so it may abort nothing.

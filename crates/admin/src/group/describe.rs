@@ -70,7 +70,8 @@ pub async fn report(admin: &Admin, name: &str) -> Result<Report, Failure> {
     let mut lines =
         vec![format!("Group {name} is {}, with {members} ({} protocol{assignor}).", listing.state, listing.protocol)];
     lines.push(format!("It is behind by {} and {}.", count(records as usize, "record"), time::span(seconds)));
-    let unknown = lags.values().filter(|lag| lag.records.is_none() || lag.committed > lag.end).count();
+    let unknown =
+        lags.values().filter(|lag| lag.end != Some(0) && (lag.records.is_none() || lag.committed > lag.end)).count();
     if unknown > 0 {
         lines.push(format!(
             "That leaves out {} with no leader, no commit, or a commit beyond the end.",

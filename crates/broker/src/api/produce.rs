@@ -71,7 +71,15 @@ pub fn handle(call: Call, request: ProduceRequest, verdicts: &Verdicts, gaps: &m
                 let key = PartitionKey { topic_id: topic?.metadata.id, index };
                 let verified =
                     header.and_then(|header| verdicts.get(&(key, header.producer_id, header.producer_epoch))).copied();
-                append(&call, topic?, index, batch, request.acks, Permit { follows_a_gap, verified }, began)
+                append(
+                    &call,
+                    topic?,
+                    index,
+                    batch,
+                    request.acks,
+                    Permit { follows_a_gap, names_transaction: request.transactional_id.is_some(), verified },
+                    began,
+                )
             });
             has_failed |= written.is_err();
             partition_responses.push(match (written, topic) {

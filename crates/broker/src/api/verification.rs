@@ -32,7 +32,7 @@ pub async fn for_produce(call: &Call, request: &ProduceRequest) -> Verdicts {
             };
             let Ok(header) = BatchHeader::parse(batch) else { continue };
             let own = Identity { producer_id: header.producer_id, epoch: header.producer_epoch };
-            // One request is from one producer. A batch of another stays unverified, and is refused.
+            // One request is from one producer. A batch of another stays unverified, and is not taken.
             if partition.producers(|producers| producers.needs_verification(&header)) == Ok(true)
                 && *identity.get_or_insert(own) == own
             {

@@ -39,7 +39,16 @@ impl Machine for TransactionMachine {
     }
 
     fn tick(shard: &Arc<Shard<Self>>, broker: &Arc<Broker>) {
-        drop(shard.turn(broker, None, |machine, turn| machine.transactions.tick(turn)));
+        drop(shard.turn(broker, None, |machine, turn| {
+            let inherited = turn.endings.len();
+            machine.transactions.tick(turn);
+            for ending in &turn.endings[inherited..] {
+                tracing::info!(
+                    "the transaction of {:?} timed out; it is aborted and its producer fenced",
+                    ending.transactional_id
+                );
+            }
+        }));
     }
 }
 
@@ -83,7 +92,11 @@ impl Shard<TransactionMachine> {
         let (deadline, mut spare_id) = (Instant::now() + PATIENCE, None);
         loop {
             let ((result, mut completions), appended) = self.turn(broker, spare_id, |machine, turn| {
-                (work(&mut machine.transactions, turn), machine.completions.subscribe())
+                let result = work(&mut machine.transactions, turn);
+                if matches!(result, Err(Obstacle::Refused(_))) {
+                    turn.prove_leadership();
+                }
+                (result, machine.completions.subscribe())
             })?;
             match result {
                 Ok(value) => return committed(Ok((value, appended))).await,

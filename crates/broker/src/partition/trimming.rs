@@ -11,6 +11,15 @@ use super::{Partition, Role, State};
 /// In DeleteRecords: everything that is committed.
 const UP_TO_HIGH_WATERMARK: i64 = -1;
 
+impl State {
+    fn replicated_before(&self) -> i64 {
+        match &self.role {
+            Role::Leading(leading) => leading.leader.replicated_before(&self.log),
+            _ => self.replicated_before,
+        }
+    }
+}
+
 impl Partition {
     /// The leader alone applies retention. Followers take their start from it.
     pub fn expire(self: &Arc<Self>, now_ms: i64, producer_life_ms: i64) {
@@ -79,10 +88,7 @@ impl Partition {
                 min_lag_ms: settings.min_lag_ms,
                 max_lag_ms: settings.max_lag_ms,
                 tombstone_life_ms: settings.tombstone_life_ms,
-                replicated_before: match &state.role {
-                    Role::Leading(leading) => leading.leader.replicated_before(&state.log),
-                    _ => state.replicated_before,
-                },
+                replicated_before: state.replicated_before(),
                 max_span_ms: state.settings.retention_ms.map_or(i64::MAX, |retention_ms| retention_ms / 4),
                 key_map_bytes,
                 seed: random_id().0,
@@ -92,7 +98,13 @@ impl Partition {
         let Some(mut pass) = pass else { return Ok(()) };
         while let Some(rewritten) = pass.step()? {
             let mut state = self.state.lock();
-            if matches!(state.role, Role::Closed) || !state.log.install(rewritten, clock::unix_ms()) {
+            // A replica that was wiped during the pass no longer has what the pass may have purged.
+            let is_stale = rewritten.purged_before() > state.replicated_before();
+            if is_stale || matches!(state.role, Role::Closed) {
+                rewritten.discard();
+                break;
+            }
+            if !state.log.install(rewritten, clock::unix_ms()) {
                 break;
             }
             drop(state);

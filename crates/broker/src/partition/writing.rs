@@ -25,6 +25,8 @@ pub enum Acks {
 pub struct Permit {
     /// An earlier batch of it was just refused on the same connection.
     pub follows_a_gap: bool,
+    /// The request has a transactional id.
+    pub names_transaction: bool,
     /// Its coordinator's answer, if the batch begins a transaction here.
     pub verified: Option<Result<i64, ErrorCode>>,
 }
@@ -112,6 +114,15 @@ impl Partition {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
             }
             Admission::Next | Admission::Unknown => {
+                if permit.verified.is_none()
+                    && permit.names_transaction
+                    && state.log.producers().needs_verification(header)
+                {
+                    // The partition was not yet led here, or stood otherwise, when the request was looked over.
+                    return Err(
+                        ErrorCode::NOT_ENOUGH_REPLICAS.because("the write has not been verified; send it again")
+                    );
+                }
                 state.log.producers().check_transaction(header, permit.verified.transpose()?)?;
                 (self.write(state, batch)?, state.log.end_offset(), header.max_timestamp)
             }

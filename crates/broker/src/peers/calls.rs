@@ -134,6 +134,10 @@ pub async fn verify_here(
     keys: &[PartitionKey],
     add: bool,
 ) -> Result<i64, ErrorCode> {
+    // Markers go only to partitions that the coordinator knows of, so it must not take in one that it has yet to hear of.
+    if add && !keys.iter().all(|key| broker.view.load().image.partition(*key).is_some()) {
+        return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    }
     broker
         .transactions
         .for_key(broker, id)

@@ -58,6 +58,18 @@ pub struct Rewritten {
     ending: Option<(i64, i64, bool)>,
 }
 
+impl Rewritten {
+    /// The offset after the last tombstone or marker that it lacks, or 0.
+    pub fn purged_before(&self) -> i64 {
+        self.purged_before
+    }
+
+    pub fn discard(self) {
+        // A file that stays is removed at the next start.
+        drop(self.segment.remove_files());
+    }
+}
+
 impl Log {
     pub fn purged_before(&self) -> i64 {
         self.cleaned.purged_before
