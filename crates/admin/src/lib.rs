@@ -2,6 +2,7 @@
 
 mod cluster;
 mod group;
+mod kafka_flags;
 mod report;
 mod topic;
 mod transaction;
@@ -38,6 +39,12 @@ enum Noun {
     /// Describe the brokers and controllers
     #[command(subcommand)]
     Cluster(cluster::Verb),
+    /// `topic`, with the flags of kafka-topics
+    Topics(kafka_flags::Topics),
+    /// `group`, with the flags of kafka-consumer-groups
+    ConsumerGroups(kafka_flags::ConsumerGroups),
+    /// A topic's settings, with the flags of kafka-configs
+    Configs(kafka_flags::Configs),
 }
 
 const EXAMPLES: &str = "Examples:
@@ -56,6 +63,9 @@ async fn run(args: Args) -> Result<(), Failure> {
         Noun::Topic(verb) => topic::run(&client, verb).await?,
         Noun::Group(verb) => group::run(&client, verb, args.json).await?,
         Noun::Transaction(verb) => transaction::run(&client, verb).await?,
+        Noun::Topics(flags) => topic::run(&client, flags.into()).await?,
+        Noun::Configs(flags) => topic::run(&client, flags.try_into()?).await?,
+        Noun::ConsumerGroups(flags) => group::run(&client, flags.into(), args.json).await?,
         Noun::Cluster(verb) => cluster::run(&client, verb).await?,
     };
     Ok(report.print(args.json)?)

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::value_parser;
 use ottla_cli::Failure;
+use ottla_cli::properties::parse_pair;
 use ottla_client::admin::{NewTopic, OffsetAt, TopicInfo};
 use ottla_client::{Admin, Client, Error, ErrorCode, TopicPartition};
 use ottla_metadata::settings;
@@ -29,7 +30,7 @@ pub enum Verb {
         #[arg(long, visible_alias = "replication-factor", value_name = "N", value_parser = value_parser!(i16).range(1..))]
         replicas: Option<i16>,
         /// A topic setting, by its Kafka name; may repeat
-        #[arg(long, value_name = "NAME=VALUE", value_parser = parse_setting)]
+        #[arg(long, value_name = "NAME=VALUE", value_parser = parse_pair)]
         config: Vec<(String, String)>,
         /// Succeed if the topic exists already, whatever its settings
         #[arg(long)]
@@ -54,7 +55,7 @@ pub enum Verb {
         #[arg(long, value_name = "N", group = "change", value_parser = value_parser!(i32).range(1..))]
         partitions: Option<i32>,
         /// A setting to set; may repeat
-        #[arg(long, value_name = "NAME=VALUE", group = "change", value_parser = parse_setting)]
+        #[arg(long, value_name = "NAME=VALUE", group = "change", value_parser = parse_pair)]
         config: Vec<(String, String)>,
         /// A setting to return to its default; may repeat
         #[arg(long, value_name = "NAME", group = "change")]
@@ -62,10 +63,6 @@ pub enum Verb {
     },
     /// Delete a topic and its records
     Delete { name: String },
-}
-
-fn parse_setting(pair: &str) -> Result<(String, String), &'static str> {
-    pair.split_once('=').map(|(name, value)| (name.trim().to_lowercase(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 pub async fn run(client: &Client, verb: Verb) -> Result<Report, Failure> {

@@ -1,5 +1,7 @@
 //! Internal: what the command-line tools share. Data goes to standard output, and all else to standard error.
 
+pub mod json_lines;
+pub mod properties;
 pub mod time;
 
 use std::fmt::Display;
@@ -7,6 +9,7 @@ use std::io;
 use std::process::ExitCode;
 
 use ottla_client::{Admin, Client, Error, ErrorCode};
+pub use ottla_protocol::properties::similar;
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Debug, clap::Args)]
@@ -24,15 +27,20 @@ pub struct ClusterArgs {
 
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client, Failure> {
-        Client::connect(&self.bootstrap_server).await.map_err(|error| match error {
-            Error::Unreachable { ref reason, .. } if reason.contains("closed") => Failure::new(format!(
-                "{error}; that is not a Kafka port, or the node is waiting for other voters and its log says which"
-            )),
-            Error::Unreachable { .. } => {
-                Failure::new(format!("{error}; start a node, or name a running one with --bootstrap-server"))
-            }
-            other => other.into(),
-        })
+        Client::connect(&self.bootstrap_server).await.map_err(explain_connecting)
+    }
+}
+
+/// Adds the way out to an error from a first connection.
+pub fn explain_connecting(error: Error) -> Failure {
+    match error {
+        Error::Unreachable { ref reason, .. } if reason.contains("closed") => Failure::new(format!(
+            "{error}; that is not a Kafka port, or the node is waiting for other voters and its log says which"
+        )),
+        Error::Unreachable { .. } => {
+            Failure::new(format!("{error}; start a node, or name a running one with --bootstrap-server"))
+        }
+        other => other.into(),
     }
 }
 
@@ -106,7 +114,7 @@ pub async fn explain_topic(client: &Client, topic: &str, error: Error) -> Failur
         return error.into();
     }
     let topics = Admin::new(client).topics().await.unwrap_or_default();
-    match ottla_metadata::similar(topic, topics.iter().map(|topic| topic.name.as_str()).filter(|name| *name != topic)) {
+    match similar(topic, topics.iter().map(|topic| topic.name.as_str()).filter(|name| *name != topic)) {
         Some(meant) => Failure::new(format!("{error}; did you mean {meant}?")),
         None => Failure::new(format!("{error}; `ottla-admin topic list` shows those that exist")),
     }

@@ -32,6 +32,7 @@ pub struct Client(Arc<Inner>);
 
 struct Inner {
     bootstrap: Vec<String>,
+    client_id: String,
     routes: Mutex<Routes>,
     connections: Mutex<HashMap<(String, Lane), Arc<Connection>>>,
     /// Which of the known addresses is asked first.
@@ -51,6 +52,11 @@ pub(crate) enum Lane {
 impl Client {
     /// `bootstrap_servers` is a comma-separated list of `HOST:PORT`. Any one that answers is enough.
     pub async fn connect(bootstrap_servers: &str) -> Result<Self> {
+        Self::connect_as(bootstrap_servers, None).await
+    }
+
+    /// `client_id` is the name by which brokers and `group describe` know this client.
+    pub async fn connect_as(bootstrap_servers: &str, client_id: Option<&str>) -> Result<Self> {
         let check = |server: &str| {
             let address = server.rsplit("://").next().unwrap_or(server);
             match address.rsplit_once(':') {
@@ -64,6 +70,7 @@ impl Client {
             bootstrap_servers.trim_end_matches(',').split(',').map(str::trim).map(check).collect::<Result<_>>()?;
         let client = Self(Arc::new(Inner {
             bootstrap,
+            client_id: client_id.unwrap_or("ottla").into(),
             routes: Mutex::default(),
             connections: Mutex::default(),
             favourite: 0.into(),
@@ -83,7 +90,7 @@ impl Client {
         if let Some(open) = self.0.connections.lock().get(&key).filter(|connection| connection.is_open()) {
             return Ok(open.clone());
         }
-        let connection = Arc::new(Connection::open(address, SHORT_TIMEOUT).await?);
+        let connection = Arc::new(Connection::open(address, &self.0.client_id, SHORT_TIMEOUT).await?);
         self.0.connections.lock().insert(key, connection.clone());
         Ok(connection)
     }
@@ -172,6 +179,16 @@ impl Client {
         request: &R,
     ) -> Result<R::Response> {
         let connection = self.broker(leader, lane).await?;
+        self.unless_replaced(leader, partition, &connection, connection.send(request, REQUEST_TIMEOUT)).await
+    }
+
+    pub(crate) async fn unless_replaced<T>(
+        &self,
+        leader: i32,
+        partition: &TopicPartition,
+        connection: &Connection,
+        response: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let is_replaced = async {
             while self.routes().leader(partition).ok().is_none_or(|now| now == leader) {
                 sleep(SUSPICION_DELAY).await;
@@ -181,7 +198,7 @@ impl Client {
             sleep(RETRY_DELAY).await;
         };
         tokio::select! {
-            response = connection.send(request, REQUEST_TIMEOUT) => response,
+            response = response => response,
             () = is_replaced => Err(connection.lost("it went silent and no longer leads")),
         }
     }

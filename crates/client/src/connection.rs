@@ -13,17 +13,17 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{Error, Result};
 
-const CLIENT_ID: &str = "ottla";
 const MAX_IN_FLIGHT: usize = 64;
 /// The most that a response's buffer is ahead of the bytes that have arrived.
 const GROWTH_BYTES: usize = 4 << 20;
 
 pub struct Connection {
     address: String,
+    client_id: String,
     offered: HashMap<i16, ApiVersionRange>,
     next_correlation_id: AtomicI32,
     requests: mpsc::Sender<(Vec<u8>, Expected)>,
@@ -32,19 +32,27 @@ pub struct Connection {
 
 struct Expected {
     correlation_id: i32,
+    /// Gets the response, or nothing once the request is written if it has none.
     reply: oneshot::Sender<BytesMut>,
+    is_answered: bool,
 }
 
 impl Connection {
-    pub async fn open(address: &str, limit: Duration) -> Result<Self> {
+    pub async fn open(address: &str, client_id: &str, limit: Duration) -> Result<Self> {
         let unreachable = |reason| Error::Unreachable { address: address.into(), reason };
         let connected =
             timeout(limit, TcpStream::connect(address)).await.map_err(|_| unreachable("it does not answer".into()))?;
         let socket = connected.map_err(|error| unreachable(plain(&error)))?;
         let (requests, outgoing) = mpsc::channel(MAX_IN_FLIGHT);
         let task = tokio::spawn(async move { drop(exchange(socket, outgoing).await) });
-        let mut connection =
-            Self { address: address.into(), offered: HashMap::new(), next_correlation_id: 0.into(), requests, task };
+        let mut connection = Self {
+            address: address.into(),
+            client_id: client_id.into(),
+            offered: HashMap::new(),
+            next_correlation_id: 0.into(),
+            requests,
+            task,
+        };
         let versions = connection.send_as(0, &ApiVersionsRequest::default(), limit).await?;
         Error::check(versions.error_code, None, address)?;
         connection.offered = versions.api_keys.into_iter().map(|range| (range.api_key, range)).collect();
@@ -59,8 +67,12 @@ impl Connection {
     pub fn version(&self, api: Api) -> Result<i16> {
         let newest = match api {
             // Later versions name topics by id, and would fail on a topic that was created again.
-            Api::Produce | Api::Fetch => 12,
+            Api::Fetch => 12,
             Api::OffsetCommit | Api::OffsetFetch => 9,
+            // Later versions belong to transaction protocol v2.
+            Api::Produce => 11,
+            Api::AddPartitionsToTxn => 3,
+            Api::EndTxn | Api::TxnOffsetCommit => 4,
             _ => *api.versions().end(),
         };
         let shared = self.offered.get(&(api as i16)).map(|range| (range.min_version, range.max_version.min(newest)));
@@ -75,20 +87,50 @@ impl Connection {
     }
 
     async fn send_as<R: Request>(&self, version: i16, request: &R, limit: Duration) -> Result<R::Response> {
+        self.start_as(version, request, true, limit).await?.await?.ok_or_else(|| Error::unanswered("everything"))
+    }
+
+    /// Once this returns, the request has its place in the connection's order. What it gives waits for the response.
+    pub async fn start<R: Request>(
+        &self,
+        request: &R,
+        is_answered: bool,
+        limit: Duration,
+    ) -> Result<impl Future<Output = Result<Option<R::Response>>> + use<R>> {
+        self.start_as(self.version(R::API)?, request, is_answered, limit).await
+    }
+
+    async fn start_as<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+        is_answered: bool,
+        limit: Duration,
+    ) -> Result<impl Future<Output = Result<Option<R::Response>>> + use<R>> {
         let ((correlation_id, bytes), (reply, response)) = (self.encode(version, request), oneshot::channel());
-        let exchange = async {
-            self.requests.send((bytes, Expected { correlation_id, reply })).await.ok()?;
-            response.await.ok()
-        };
-        let rest = timeout(limit, exchange).await.map_err(|_| self.lost("it does not answer"))?;
-        let rest = rest.ok_or_else(|| self.lost("it closed the connection"))?;
-        frame::decode_response::<R>(rest, version)
-            .map_err(|error| Error::Protocol(format!("{} does not speak Kafka's protocol: {error}", self.address)))
+        let (deadline, address, task) = (Instant::now() + limit, self.address.clone(), self.task.abort_handle());
+        let queued =
+            timeout_at(deadline, self.requests.send((bytes, Expected { correlation_id, reply, is_answered }))).await;
+        queued.map_err(|_| self.lost("it does not answer"))?.map_err(|_| self.lost("it closed the connection"))?;
+        Ok(async move {
+            let rest = match timeout_at(deadline, response).await {
+                Ok(Ok(rest)) => rest,
+                failed => {
+                    task.abort();
+                    return Err(Error::Unreachable {
+                        address,
+                        reason: if failed.is_ok() { "it closed the connection" } else { "it does not answer" }.into(),
+                    });
+                }
+            };
+            let decoded = is_answered.then(|| frame::decode_response::<R>(rest, version)).transpose();
+            decoded.map_err(|error| Error::Protocol(format!("{address} does not speak Kafka's protocol: {error}")))
+        })
     }
 
     fn encode<R: Request>(&self, version: i16, request: &R) -> (i32, Vec<u8>) {
         let correlation_id = self.next_correlation_id.fetch_add(1, Ordering::Relaxed);
-        let header = RequestHeader { api: R::API, version, correlation_id, client_id: Some(CLIENT_ID.into()) };
+        let header = RequestHeader { api: R::API, version, correlation_id, client_id: Some(self.client_id.clone()) };
         (correlation_id, frame::encode_request(&header, request).bytes)
     }
 
@@ -111,8 +153,13 @@ async fn exchange(mut socket: TcpStream, mut outgoing: mpsc::Receiver<(Vec<u8>, 
     let (expect, mut expected) = mpsc::channel::<Expected>(MAX_IN_FLIGHT);
     let write = async {
         while let Some((bytes, reply)) = outgoing.recv().await {
-            expect.send(reply).await.map_err(io::Error::other)?;
-            writer.write_all(&bytes).await?;
+            if reply.is_answered {
+                expect.send(reply).await.map_err(io::Error::other)?;
+                writer.write_all(&bytes).await?;
+            } else {
+                writer.write_all(&bytes).await?;
+                drop(reply.reply.send(BytesMut::new()));
+            }
         }
         Ok(())
     };

@@ -15,6 +15,9 @@ pub enum Error {
     /// Retries ran out of time. The outcome is unknown.
     #[error("gave up after {seconds} s: {last}")]
     TimedOut { seconds: u64, last: Box<Error> },
+    /// A producer waited `max.block.ms` in vain. The record was not sent.
+    #[error("{0}")]
+    Blocked(String),
     /// The caller asked for something that cannot work.
     #[error("{0}")]
     Invalid(String),

@@ -1,33 +1,35 @@
 //! An async client for Ottla, or any cluster that speaks Kafka's protocol. It follows leaders and retries.
 //!
 //! ```no_run
-//! use ottla_client::{Client, Producer, ProducerOptions, Record};
+//! use ottla_client::{Config, Producer, Record};
 //!
 //! # async fn example() -> ottla_client::Result<()> {
-//! let client = Client::connect("localhost:9092").await?;
-//! let producer = Producer::start(&client, ProducerOptions::default()).await?;
-//! let delivery = producer.send("poems", Record::new("so much depends").with_key("williams")).await?;
-//! println!("stored at offset {}", delivery.acknowledged().await?.offset);
+//! let producer = Producer::connect(&Config::new().set("bootstrap.servers", "localhost:9092")).await?;
+//! let delivery = producer.send(Record::new("poems", "so much depends").key("williams")).await?;
+//! println!("stored at offset {}", delivery.await?.offset);
 //! # Ok(())
 //! # }
 //! ```
 
 pub mod admin;
 mod client;
+mod config;
 mod connection;
 mod consumer;
 mod coordinator;
 mod error;
 mod producer;
 mod routes;
+mod serialize;
 
 pub use admin::Admin;
 pub use client::Client;
-pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, Isolation, Start};
+pub use config::{Config, ConfigReader};
+pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, GroupMember, Isolation, Start};
 pub use error::{Error, Result};
 pub use ottla_protocol::ErrorCode;
-pub use ottla_protocol::records::Codec;
-pub use producer::{Acks, Delivery, Producer, ProducerOptions, Record, Stored};
+pub use producer::{Delivery, Partitioner, Producer, Record, Stored};
+pub use serialize::{Json, Serialize};
 
 pub type Offsets = std::collections::BTreeMap<TopicPartition, i64>;
 

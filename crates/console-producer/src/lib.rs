@@ -1,5 +1,7 @@
 //! Internal: `ottla-console-producer`, which writes each line of its input as a record.
 
+mod args;
+mod format;
 mod lines;
 
 use std::collections::VecDeque;
@@ -7,43 +9,21 @@ use std::process::ExitCode;
 
 use bytes::Bytes;
 use clap::Parser;
-use ottla_cli::{ClusterArgs, Failure};
-use ottla_client::{Client, Codec, Delivery, Error, Producer, ProducerOptions, Record};
+use ottla_cli::Failure;
+use ottla_client::{Delivery, Producer};
 
-#[derive(Parser)]
-#[command(name = "ottla-console-producer", version, after_help = EXAMPLES)]
-/// Writes each line of standard input as a record. Exits 0 only when every line is acknowledged.
-struct Args {
-    #[command(flatten)]
-    cluster: ClusterArgs,
-    /// The topic; it is created on first use if the cluster allows that
-    #[arg(long)]
-    topic: String,
-    /// Take what comes before this in each line as the key; lines with the same key stay in order
-    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    key_separator: Option<String>,
-    /// none, gzip, snappy, lz4 or zstd
-    #[arg(long, value_name = "CODEC", default_value = "none", value_parser = parse_codec)]
-    compression_codec: Codec,
-}
-
-const EXAMPLES: &str = "Examples:
-  echo 'so much depends' | ottla-console-producer --topic poems
-  ottla-console-producer --topic positions --key-separator , --compression-codec zstd < positions.csv";
-
-fn parse_codec(name: &str) -> Result<Codec, &'static str> {
-    Codec::from_name(&name.to_lowercase()).ok_or("choose none, gzip, snappy, lz4 or zstd")
-}
+use crate::args::Args;
+use crate::format::Format;
 
 pub fn main() -> ExitCode {
     ottla_cli::run(produce(Args::parse()))
 }
 
-/// The lines that have been sent, in order, and how those that have finished fared.
+/// The lines that are on their way, in order, and how those that have finished fared.
 #[derive(Default)]
 struct Tally {
-    sent: u64,
-    pending: VecDeque<Delivery>,
+    line: u64,
+    pending: VecDeque<(u64, Delivery)>,
     /// Before and after the first line that was sent and failed.
     acknowledged: u64,
     acknowledged_later: u64,
@@ -52,42 +32,54 @@ struct Tally {
 }
 
 impl Tally {
-    /// Waits for the oldest pending line. Safe to cancel.
-    async fn settle_one(&mut self) {
-        let Some(oldest) = self.pending.front() else { return };
-        match oldest.acknowledged().await {
-            Ok(_) if self.has_refused_line => self.acknowledged_later += 1,
-            Ok(_) => self.acknowledged += 1,
-            Err(_) if self.has_refused_line => {}
-            // Whatever else went wrong came after this line.
-            Err(error) => {
-                self.has_refused_line = true;
-                self.first_failure = Some(format!("line {}: {error}", self.acknowledged + 1));
-            }
+    /// Waits for the oldest pending line, and counts all that have finished by then. Safe to cancel.
+    async fn settle(&mut self) {
+        if let Some((_, oldest)) = self.pending.front() {
+            drop(oldest.outcome().await);
         }
-        self.pending.pop_front();
+        while let Some((line, outcome)) =
+            self.pending.front().and_then(|(line, delivery)| Some((*line, delivery.outcome_if_known()?)))
+        {
+            match outcome {
+                Ok(_) if self.has_refused_line => self.acknowledged_later += 1,
+                Ok(_) => self.acknowledged += 1,
+                Err(_) if self.has_refused_line => {}
+                // Whatever else went wrong came after this line.
+                Err(error) => {
+                    (self.has_refused_line, self.first_failure) = (true, Some(format!("line {line}: {error}")))
+                }
+            }
+            self.pending.pop_front();
+        }
     }
 
     fn fail(&mut self, fault: String) {
         self.first_failure.get_or_insert(fault);
     }
+
+    fn verdict(self) -> Result<(), Failure> {
+        let Some(fault) = self.first_failure else { return Ok(()) };
+        let later = match self.acknowledged_later {
+            0 => String::new(),
+            count => format!(", and {count} after it that were already on their way"),
+        };
+        Err(Failure::new(format!("{fault} (lines written: {}{later})", self.acknowledged)))
+    }
 }
 
 async fn produce(args: Args) -> Result<(), Failure> {
-    let client = args.cluster.connect().await?;
-    let mut options = ProducerOptions::default();
-    options.compression = args.compression_codec;
-    let producer = Producer::start(&client, options).await?;
-    let (mut groups, mut tally) = (lines::from_standard_input(), Tally::default());
-    let mut interrupted = std::pin::pin!(ottla_cli::interrupted()?);
+    let (format, config) = (Format::new(&args)?, args.config()?);
+    let mut groups = lines::read_in_background(args.file.as_deref()).map_err(Failure::new)?;
+    let producer = Producer::connect(&config).await.map_err(ottla_cli::explain_connecting)?;
+    let (mut tally, interrupted) = (Tally::default(), ottla_cli::interrupted()?);
 
     let send_all = async {
         while tally.first_failure.is_none() {
             tokio::select! {
                 biased;
-                () = tally.settle_one(), if !tally.pending.is_empty() => {}
+                () = tally.settle(), if !tally.pending.is_empty() => {}
                 group = groups.recv() => match group {
-                    Some(Ok(lines)) => send(&args, &client, &producer, lines, &mut tally).await,
+                    Some(Ok(lines)) => send(&args, &format, &producer, lines, &mut tally).await,
                     Some(Err(fault)) => tally.fail(fault),
                     None => break,
                 },
@@ -96,48 +88,43 @@ async fn produce(args: Args) -> Result<(), Failure> {
     };
     tokio::select! {
         () = send_all => {}
-        () = &mut interrupted => tally.fail("interrupted".into()),
+        () = interrupted => tally.fail("interrupted".into()),
     }
     let settle_all = async {
-        while !tally.pending.is_empty() {
-            tally.settle_one().await;
-        }
+        producer.flush().await;
+        tally.settle().await;
     };
-    let interrupted_again = ottla_cli::interrupted()?;
     tokio::select! {
         () = settle_all => {}
-        () = interrupted_again => tally.fail("interrupted".into()),
+        () = ottla_cli::interrupted()? => tally.fail("interrupted".into()),
     }
-    let Some(fault) = tally.first_failure else { return Ok(()) };
-    let later = match tally.acknowledged_later {
-        0 => String::new(),
-        count => format!(", and {count} after it that were already on their way"),
-    };
-    Err(Failure::new(format!("{fault} (lines written: {}{later})", tally.acknowledged)))
+    tally.verdict()
 }
 
-async fn send(args: &Args, client: &Client, producer: &Producer, lines: Vec<Bytes>, tally: &mut Tally) {
+async fn send(args: &Args, format: &Format, producer: &Producer, lines: Vec<Bytes>, tally: &mut Tally) {
     for line in lines {
-        let sent = match record(line, args.key_separator.as_deref()) {
-            Ok(record) => producer.send(&args.topic, record).await,
-            Err(error) => Err(error),
+        tally.line += 1;
+        let sent = match format.record(&args.topic, line) {
+            Ok(Some(record)) => producer.send(record).await,
+            Ok(None) => continue,
+            Err(fault) => return tally.fail(format!("line {}: {fault}", tally.line)),
         };
         match sent {
-            Ok(delivery) => tally.pending.push_back(delivery),
+            Ok(delivery) => tally.pending.push_back((tally.line, delivery)),
             Err(error) => {
-                if let Failure::Message(fault) = ottla_cli::explain_topic(client, &args.topic, error).await {
-                    tally.fail(format!("line {}: {fault}", tally.sent + 1));
-                }
-                return;
+                let Failure::Message(fault) = ottla_cli::explain_topic(producer.client(), &args.topic, error).await
+                else {
+                    return;
+                };
+                return tally.fail(format!("line {}: {fault}", tally.line));
             }
         }
-        tally.sent += 1;
+        if args.sync {
+            producer.flush().await;
+            tally.settle().await;
+        }
+        if tally.first_failure.is_some() {
+            return;
+        }
     }
-}
-
-fn record(line: Bytes, key_separator: Option<&str>) -> Result<Record, Error> {
-    let Some(separator) = key_separator.filter(|_| !line.is_empty()) else { return Ok(Record::new(line)) };
-    let found = line.windows(separator.len()).position(|window| window == separator.as_bytes());
-    let at = found.ok_or_else(|| Error::Invalid(format!("it has no {separator:?} to end its key")))?;
-    Ok(Record::new(line.slice(at + separator.len()..)).with_key(line.slice(..at)))
 }

@@ -1,6 +1,8 @@
-//! Reads standard input as lines, on a thread of its own.
+//! Reads the input as lines, on a thread of its own.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -11,13 +13,17 @@ const READ_BYTES: usize = 256 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Lines without their endings, in the groups in which they arrived. An error is the last item.
-pub fn from_standard_input() -> mpsc::Receiver<Result<Vec<Bytes>, String>> {
+pub fn read_in_background(file: Option<&Path>) -> Result<mpsc::Receiver<Result<Vec<Bytes>, String>>, String> {
+    let input: Box<dyn Read + Send> = match file {
+        Some(path) => Box::new(File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?),
+        None => Box::new(io::stdin()),
+    };
     let (groups, receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
-        let result = read(io::stdin().lock(), |group| groups.blocking_send(Ok(group)).is_ok());
+        let result = read(input, |group| groups.blocking_send(Ok(group)).is_ok());
         drop(result.map_err(|fault| groups.blocking_send(Err(fault))));
     });
-    receiver
+    Ok(receiver)
 }
 
 fn read(input: impl Read, mut deliver: impl FnMut(Vec<Bytes>) -> bool) -> Result<(), String> {

@@ -13,9 +13,7 @@ mod tests;
 
 pub use image::{Image, PartitionKey, Topic};
 pub use liveness::{Liveness, Timings};
-pub use names::{
-    MAX_TOPIC_NAME_CHARS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_topic, nearest, similar,
-};
+pub use names::{MAX_TOPIC_NAME_CHARS, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_internal_topic};
 
 /// The messages of `proto/metadata.proto`.
 pub mod schema {

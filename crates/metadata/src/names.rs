@@ -25,23 +25,3 @@ pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     };
     Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(fault))
 }
-
-/// The known name that `given` was most likely meant to be, if any is at all like it.
-pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let given = given[..given.floor_char_boundary(100)].to_lowercase();
-    // Letter pairs forgive words in the wrong order; edit distance forgives slips.
-    let likeness =
-        |name: &str| strsim::sorensen_dice(&given, name) + strsim::normalized_damerau_levenshtein(&given, name);
-    known
-        .into_iter()
-        .map(|name| (likeness(name), name))
-        .filter(|(likeness, _)| *likeness > 0.7)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, name)| name)
-}
-
-/// Like [`nearest`], but only if the two are alike enough for a slip.
-pub fn similar<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    nearest(given, known)
-        .filter(|name| strsim::normalized_damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase()) >= 0.5)
-}

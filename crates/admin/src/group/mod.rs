@@ -9,6 +9,7 @@ use ottla_client::admin::GroupInfo;
 use ottla_client::{Admin, Client, Error, ErrorCode};
 use serde_json::json;
 
+pub use self::reset::Plan;
 use crate::report::{Report, count, printable, table};
 
 /// How many members a refusal names.
@@ -28,7 +29,15 @@ pub enum Verb {
     /// Delete a group that has no members, with its offsets
     Delete { name: String },
     /// Move the offsets of a group that has no members; shows the plan unless given --execute
-    ResetOffsets(reset::Args),
+    #[command(after_help = "Examples:
+  ottla-admin group reset-offsets readers --to-time '10m ago'
+  ottla-admin group reset-offsets readers --topic poems:0,2 --shift-by -100 --execute")]
+    ResetOffsets {
+        #[arg(requires = "to", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        name: String,
+        #[command(flatten)]
+        plan: Plan,
+    },
 }
 
 pub async fn run(client: &Client, verb: Verb, as_json: bool) -> Result<Report, Failure> {
@@ -60,7 +69,7 @@ pub async fn run(client: &Client, verb: Verb, as_json: bool) -> Result<Report, F
                 text: format!("Deleted group {}.", printable(&name)),
             })
         }
-        Verb::ResetOffsets(args) => reset::run(client, args).await,
+        Verb::ResetOffsets { name, plan } => reset::run(client, &name, plan).await,
     }
 }
 
@@ -68,7 +77,7 @@ async fn find(admin: &Admin, name: &str) -> Result<GroupInfo, Failure> {
     match admin.group(name).await {
         Err(error) if is_unknown(&error) => {
             let groups = admin.groups().await.unwrap_or_default();
-            Err(Failure::new(match ottla_metadata::similar(name, groups.iter().map(|group| group.id.as_str())) {
+            Err(Failure::new(match ottla_cli::similar(name, groups.iter().map(|group| group.id.as_str())) {
                 Some(meant) => format!("{error}; did you mean {}?", printable(meant)),
                 None => format!("{error}; `ottla-admin group list` shows those that exist"),
             }))

@@ -13,13 +13,8 @@ use crate::report::{Report, cell, printable, table};
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("to").required(true))]
-#[command(after_help = "Examples:
-  ottla-admin group reset-offsets readers --to-time '10m ago'
-  ottla-admin group reset-offsets readers --topic poems:0,2 --shift-by -100 --execute")]
-pub struct Args {
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    name: String,
+#[command(group = clap::ArgGroup::new("to"))]
+pub struct Plan {
     /// May repeat [default: every partition that the group has an offset for]
     #[arg(long, value_name = "TOPIC[:PARTITION,...]")]
     topic: Vec<String>,
@@ -43,16 +38,16 @@ pub struct Args {
     execute: bool,
 }
 
-pub async fn run(client: &Client, args: Args) -> Result<Report, Failure> {
-    let (admin, name) = (&Admin::new(client), printable(&args.name));
-    match admin.group(&args.name).await {
+pub async fn run(client: &Client, group: &str, args: Plan) -> Result<Report, Failure> {
+    let (admin, name) = (&Admin::new(client), printable(group));
+    match admin.group(group).await {
         // With a topic, this is how a new group is given its first offsets.
         Err(error) if super::is_unknown(&error) && !args.topic.is_empty() => {
             eprintln!("note: there is no group {name} yet, so this would create it")
         }
-        _ => super::check_idle(&super::find(admin, &args.name).await?)?,
+        _ => super::check_idle(&super::find(admin, group).await?)?,
     }
-    let committed = admin.group_offsets(&args.name).await?;
+    let committed = admin.group_offsets(group).await?;
     let partitions =
         if args.topic.is_empty() { committed.keys().cloned().collect() } else { chosen(client, &args.topic).await? };
     if partitions.is_empty() {
@@ -60,7 +55,7 @@ pub async fn run(client: &Client, args: Args) -> Result<Report, Failure> {
     }
     let plan = plan(admin, &args, &partitions, &committed).await?;
     if args.execute {
-        admin.set_group_offsets(&args.name, &plan).await?;
+        admin.set_group_offsets(group, &plan).await?;
     }
 
     let rows = plan
@@ -74,7 +69,7 @@ pub async fn run(client: &Client, args: Args) -> Result<Report, Failure> {
     let moves = plan.iter().map(|(key, offset)| json!({"topic": &*key.topic, "partition": key.partition, "from": committed.get(key), "to": offset}));
     Ok(Report {
         text: format!("{}\n{outcome}", table(["TOPIC", "PARTITION", "FROM", "TO"], rows)),
-        json: json!({"name": args.name, "executed": args.execute, "partitions": moves.collect::<Value>()}),
+        json: json!({"name": group, "executed": args.execute, "partitions": moves.collect::<Value>()}),
     })
 }
 
@@ -103,7 +98,7 @@ async fn chosen(client: &Client, topics: &[String]) -> Result<Vec<TopicPartition
 
 async fn plan(
     admin: &Admin,
-    args: &Args,
+    args: &Plan,
     partitions: &[TopicPartition],
     committed: &Offsets,
 ) -> Result<Offsets, Failure> {

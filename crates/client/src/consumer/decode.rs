@@ -47,6 +47,7 @@ pub fn decode(
                         partition: partition.clone(),
                         offset: record.offset,
                         timestamp: record.timestamp,
+                        has_log_append_time: header.has_log_append_time(),
                         key: share(record.key),
                         value: share(record.value),
                         headers: record

@@ -29,6 +29,14 @@ pub struct GroupConsumer {
     heartbeats: JoinHandle<()>,
 }
 
+/// A member as it stood at one moment, for [`Producer::send_offsets_to_transaction`](crate::Producer).
+#[derive(Debug, Clone)]
+pub struct GroupMember {
+    pub(crate) group: String,
+    pub(crate) id: String,
+    pub(crate) epoch: i32,
+}
+
 impl GroupConsumer {
     /// `first` is where to begin in a partition for which the group has no offset. From an offset whose records are
     /// gone it goes on with the oldest, so that it skips nothing that is still there.
@@ -77,6 +85,13 @@ impl GroupConsumer {
                 },
             }
         }
+    }
+
+    pub fn member(&self) -> GroupMember {
+        let Standing { epoch, life, .. } = *self.standing.borrow();
+        // Once it has been thrown out, no epoch is right for what it read before.
+        let epoch = if life == self.held.borrow().0 { epoch } else { 0 };
+        GroupMember { group: self.coordinator.key.to_string(), id: self.member_id.clone(), epoch }
     }
 
     /// See [`Consumer::stalled`].

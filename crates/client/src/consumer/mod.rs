@@ -14,7 +14,7 @@ use ottla_protocol::messages::{FetchPartition, FetchRequest, FetchTopic, Fetched
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-pub use self::group::GroupConsumer;
+pub use self::group::{GroupConsumer, GroupMember};
 use crate::admin::OffsetAt;
 use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
 use crate::{Admin, Client, Error, Result, TopicPartition, by_topic};
@@ -30,6 +30,8 @@ pub struct ConsumedRecord {
     pub offset: i64,
     /// Milliseconds since 1970.
     pub timestamp: i64,
+    /// The time is the broker's rather than the producer's.
+    pub has_log_append_time: bool,
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
     pub headers: Vec<(String, Option<Bytes>)>,
@@ -50,7 +52,8 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    fn end(self) -> OffsetAt {
+    /// Where a partition ends for a reader at this level.
+    pub fn end(self) -> OffsetAt {
         if self == Self::ReadCommitted { OffsetAt::LastStable } else { OffsetAt::Latest }
     }
 }
@@ -107,18 +110,31 @@ impl Consumer {
 
     /// Waits for at least one record, through any broker's failure. Safe to cancel.
     pub async fn poll(&mut self) -> Result<Vec<ConsumedRecord>> {
+        loop {
+            let records = self.advance().await?;
+            if !records.is_empty() {
+                return Ok(records);
+            }
+        }
+    }
+
+    /// The offset of the next record to be given. `None` until a start at the beginning or end has been looked up.
+    pub fn position(&self, partition: &TopicPartition) -> Option<i64> {
+        if let Some(Start::Offset(offset)) = self.positions.get(partition) { Some(*offset) } else { None }
+    }
+
+    /// Like [`poll`](Self::poll), but it also returns when only a position may have moved, as past a marker.
+    pub async fn advance(&mut self) -> Result<Vec<ConsumedRecord>> {
         let mut records = Vec::new();
-        while records.is_empty() {
-            self.failure.take().map_or(Ok(()), Err)?;
-            self.start_tasks();
-            let Some(done) = self.tasks.join_next().await else { return std::future::pending().await };
-            let done = done.map_err(|_| Error::Invalid("the runtime is shutting down".into()))?;
-            self.busy_leaders.retain(|leader| Some(*leader) != done.leader);
-            for (partition, from, result) in done.results {
-                self.busy.remove(&partition);
-                if self.positions.get(&partition) == Some(&from) {
-                    self.failure = self.take(&partition, result, &mut records).err().or(self.failure.take());
-                }
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.start_tasks();
+        let Some(done) = self.tasks.join_next().await else { return std::future::pending().await };
+        let done = done.map_err(|_| Error::Invalid("the runtime is shutting down".into()))?;
+        self.busy_leaders.retain(|leader| Some(*leader) != done.leader);
+        for (partition, from, result) in done.results {
+            self.busy.remove(&partition);
+            if self.positions.get(&partition) == Some(&from) {
+                self.failure = self.take(&partition, result, &mut records).err().or(self.failure.take());
             }
         }
         // The next fetch runs while the caller works.

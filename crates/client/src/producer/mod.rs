@@ -1,173 +1,252 @@
 //! Writing records: in batches, in order, and once each however often they are retried.
 
-mod accumulator;
 mod partitioner;
+mod pipe;
+mod queue;
+mod record;
 mod sender;
+mod settings;
+mod transaction;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use bytes::Bytes;
 use ottla_protocol::messages::InitProducerIdRequest;
-use ottla_protocol::records::{Codec, NO_PRODUCER};
+use ottla_protocol::records::BatchHeader;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, SetOnce};
+pub use partitioner::Partitioner;
+pub use record::{Delivery, Record, Stored};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
-use self::accumulator::Accumulator;
-use crate::client::{REQUEST_TIMEOUT, retry};
-use crate::{Client, Error, Result};
+use self::queue::Queue;
+use self::settings::Settings;
+use self::transaction::Transaction;
+use crate::client::retry;
+use crate::coordinator::Coordinator;
+use crate::{Client, Config, Error, Result, TopicPartition};
 
-/// The most that a record's framing adds to its content, and again for each header.
-const RECORD_OVERHEAD_BYTES: usize = 32;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Acks {
-    /// Once the leader has it. Records may be lost or repeated when the leader fails.
-    Leader = 1,
-    /// Once the in-sync replicas have it. Retries are idempotent.
-    All = -1,
-}
-
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct ProducerOptions {
-    pub acks: Acks,
-    pub compression: Codec,
-    /// A batch takes no record that would make it larger than this, unless it is empty.
-    pub batch_bytes: usize,
-    /// With this much unacknowledged, `send` waits.
-    pub buffer_bytes: usize,
-    /// How long a record is retried.
-    pub delivery_timeout: Duration,
-}
-
-impl Default for ProducerOptions {
-    fn default() -> Self {
-        Self {
-            acks: Acks::All,
-            compression: Codec::None,
-            batch_bytes: 256 << 10,
-            buffer_bytes: 32 << 20,
-            delivery_timeout: Duration::from_secs(120),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct Record {
-    /// Records with the same key go to the same partition, and so stay in order.
-    pub key: Option<Bytes>,
-    pub value: Option<Bytes>,
-    pub headers: Vec<(String, Option<Bytes>)>,
-}
-
-impl Record {
-    pub fn new(value: impl Into<Bytes>) -> Self {
-        Self { value: Some(value.into()), ..Self::default() }
-    }
-
-    pub fn with_key(self, key: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), ..self }
-    }
-
-    fn size(&self) -> usize {
-        let length = |field: &Option<Bytes>| field.as_ref().map_or(0, Bytes::len);
-        let headers: usize =
-            self.headers.iter().map(|(name, value)| RECORD_OVERHEAD_BYTES + name.len() + length(value)).sum();
-        RECORD_OVERHEAD_BYTES + length(&self.key) + length(&self.value) + headers
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct Stored {
-    pub partition: i32,
-    pub offset: i64,
-}
-
-/// The outcome of one record. Dropping it does not stop the record.
-pub struct Delivery {
-    batch: Arc<SetOnce<Result<Stored>>>,
-    position: i64,
-}
-
-impl Delivery {
-    pub async fn acknowledged(&self) -> Result<Stored> {
-        let first = self.batch.wait().await.clone()?;
-        Ok(Stored { offset: first.offset + self.position, ..first })
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.batch.initialized()
-    }
-}
-
-/// Dropping it fails the records that are not yet acknowledged.
+/// Share it between tasks behind an `Arc`. Dropping it fails the records that are not yet acknowledged;
+/// [`close`](Self::close) waits for them.
 pub struct Producer {
     shared: Arc<Shared>,
+    partitioner: Partitioner,
+    /// With a `transactional.id`.
+    coordinator: Option<Coordinator>,
     sender: JoinHandle<()>,
 }
 
 struct Shared {
     client: Client,
-    options: ProducerOptions,
-    producer_id: i64,
-    accumulator: Mutex<Accumulator>,
+    settings: Settings,
+    state: Mutex<State>,
     has_work: Notify,
-    free_bytes: Semaphore,
+    free_bytes: Arc<Semaphore>,
+    /// How many callers wait for the buffer. While any does, batches do not linger.
+    waiting: AtomicUsize,
+}
+
+struct State {
+    topics: BTreeMap<Arc<str>, TopicQueues>,
+    /// The producer's id, epoch and attributes, as every batch gets them.
+    stamp: BatchHeader,
+    transaction: Option<Transaction>,
+    /// The first record to fail since the last abort, which spoils a transaction.
+    failure: Option<Error>,
+}
+
+#[derive(Default)]
+struct TopicQueues {
+    queues: Vec<Queue>,
+    cursor: partitioner::Cursor,
+}
+
+impl State {
+    fn new(stamp: BatchHeader) -> Self {
+        Self { topics: BTreeMap::new(), stamp, transaction: None, failure: None }
+    }
+
+    fn open_transaction(&mut self) -> Result<&mut Transaction> {
+        match &mut self.transaction {
+            Some(transaction) if !transaction.is_committing => Ok(transaction),
+            Some(_) => {
+                Err(Error::Invalid("the last commit's outcome is unknown; call commit_transaction again".into()))
+            }
+            None => Err(Error::Invalid("there is no open transaction; call begin_transaction first".into())),
+        }
+    }
+
+    fn topic(&mut self, name: &str, partition_count: usize) -> &mut TopicQueues {
+        if !self.topics.contains_key(name) {
+            self.topics.insert(name.into(), TopicQueues::default());
+        }
+        let topic = self.topics.get_mut(name).expect("it was just inserted");
+        topic.queues.resize_with(topic.queues.len().max(partition_count), Queue::default);
+        topic
+    }
+}
+
+impl TopicQueues {
+    /// The partition that has waited longest comes first, so that none starves when requests are full.
+    fn with_work<'a>(&'a mut self, topic: &'a Arc<str>) -> impl Iterator<Item = (TopicPartition, &'a mut Queue)> {
+        let mut waiting: Vec<_> =
+            (0..).zip(&mut self.queues).filter(|(_, queue)| queue.waiting_since().is_some()).collect();
+        waiting.sort_by_key(|(_, queue)| queue.waiting_since());
+        waiting.into_iter().map(|(partition, queue)| (TopicPartition { topic: topic.clone(), partition }, queue))
+    }
 }
 
 impl Producer {
-    pub async fn start(client: &Client, mut options: ProducerOptions) -> Result<Self> {
+    /// With a `transactional.id`, this also fences any earlier producer of that id and aborts its transaction.
+    pub async fn connect(config: &Config) -> Result<Self> {
+        let settings = Settings::read(config)?;
+        let client = Client::connect_as(&settings.bootstrap_servers, settings.client_id.as_deref()).await?;
+        let coordinator = settings.transactional_id.as_deref().map(|id| Coordinator::of_transaction(&client, id));
         let ask_for_id = || async {
             let response = client
                 .ask_any(&InitProducerIdRequest { transaction_timeout_ms: i32::MAX, ..Default::default() })
                 .await?;
-            Error::check(response.error_code, None, "asking for a producer id").map(|()| response.producer_id)
+            let (producer_id, producer_epoch) = (response.producer_id, response.producer_epoch);
+            Error::check(response.error_code, None, "asking for a producer id").map(|()| BatchHeader {
+                producer_id,
+                producer_epoch,
+                ..Default::default()
+            })
         };
-        let producer_id =
-            if options.acks == Acks::All { retry(REQUEST_TIMEOUT, ask_for_id).await? } else { NO_PRODUCER };
-        options.buffer_bytes = options.buffer_bytes.min(i32::MAX as usize);
-        let (accumulator, has_work, free_bytes) =
-            (Mutex::default(), Notify::new(), Semaphore::new(options.buffer_bytes));
-        let shared =
-            Arc::new(Shared { client: client.clone(), options, producer_id, accumulator, has_work, free_bytes });
-        Ok(Self { sender: tokio::spawn(sender::run(shared.clone())), shared })
+        let stamp = match &coordinator {
+            Some(coordinator) => {
+                transaction::init(coordinator, settings.transaction_timeout, BatchHeader::default()).await?
+            }
+            None if settings.is_idempotent => retry(settings.max_block, ask_for_id).await?,
+            None => BatchHeader::default(),
+        };
+        let (partitioner, free_bytes) = (settings.partitioner.clone(), Arc::new(Semaphore::new(settings.buffer_bytes)));
+        let shared = Arc::new(Shared {
+            client,
+            settings,
+            state: Mutex::new(State::new(stamp)),
+            has_work: Notify::new(),
+            free_bytes,
+            waiting: 0.into(),
+        });
+        Ok(Self { sender: tokio::spawn(sender::run(shared.clone())), shared, partitioner, coordinator })
     }
 
-    /// Queues a record. Waits only for room in the buffer, and at first for the topic, which it may create.
-    pub async fn send(&self, topic: &str, record: Record) -> Result<Delivery> {
-        let Shared { client, options, accumulator, has_work, free_bytes, .. } = &*self.shared;
-        let size = record.size();
-        if size > options.buffer_bytes {
+    /// In place of the setting `partitioner`.
+    #[must_use]
+    pub fn with_partitioner(mut self, partitioner: Partitioner) -> Self {
+        self.partitioner = partitioner;
+        self
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.shared.client
+    }
+
+    /// Queues a record. It waits up to `max.block.ms` for room in the buffer, and for a new topic's metadata.
+    /// If it fails or is cancelled, the record is not sent.
+    pub async fn send(&self, mut record: Record<'_>) -> Result<Delivery> {
+        let Shared { client, settings, state, has_work, .. } = &*self.shared;
+        let (size, limit) = (record.size(), settings.request_bytes.min(settings.buffer_bytes));
+        record.fault.take().map_or(Ok(()), |fault| Err(*fault))?;
+        if size > limit {
             return Err(Error::Invalid(format!(
-                "a record of {size} bytes does not fit the producer's buffer of {}",
-                options.buffer_bytes
+                "a record of {size} bytes is larger than max.request.size or buffer.memory allows ({limit})"
             )));
         }
-        let known = client.routes().partition_count(topic);
-        let partition_count = match known {
+        let timestamp = record
+            .timestamp
+            .unwrap_or_else(|| SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64));
+        if timestamp < 0 {
+            return Err(Error::Invalid(format!(
+                "a timestamp counts milliseconds from 1970, and cannot be {timestamp}"
+            )));
+        }
+        let known = client.routes().partition_count(record.topic);
+        let count = match known.filter(|count| record.partition.is_none_or(|index| (index as usize) < *count)) {
             Some(count) => count,
-            None => client.partition_count(topic, true).await?,
+            None => Box::pin(timeout(settings.max_block, client.partition_count(record.topic, true)))
+                .await
+                .map_err(|_| self.blocked("the topic's metadata"))??,
         };
-        free_bytes.acquire_many(size as u32).await.expect("the semaphore is never closed").forget();
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as i64);
-        let delivery = accumulator.lock().add(topic, partition_count, &record, now_ms, options.batch_bytes);
-        has_work.notify_one();
+        let choose = || {
+            self.partitioner.choose(
+                &record,
+                count,
+                &mut state.lock().topic(record.topic, count).cursor,
+                settings.batch_bytes,
+            )
+        };
+        let index = record.partition.map_or_else(choose, |index| index as usize);
+        if index >= count {
+            return Err(Error::Invalid(format!(
+                "topic {} has the partitions 0 to {}, not {}",
+                record.topic,
+                count - 1,
+                index as i32
+            )));
+        }
+        if self.coordinator.is_some() {
+            let partition = TopicPartition::new(record.topic, index as i32);
+            if !state.lock().open_transaction()?.partitions.contains(&partition) {
+                Box::pin(self.enlist(partition)).await?;
+            }
+        }
+        let memory = match self.shared.free_bytes.clone().try_acquire_many_owned(size as u32) {
+            Ok(memory) => memory,
+            Err(_) => timeout(settings.max_block, self.wait_for_buffer(size))
+                .await
+                .map_err(|_| self.blocked("room in buffer.memory"))?,
+        };
+        let (delivery, is_new_batch) =
+            state.lock().topic(record.topic, count).queues[index].add(&record, timestamp, memory, settings.batch_bytes);
+        if is_new_batch {
+            has_work.notify_one();
+        }
         Ok(delivery)
     }
 
-    /// Waits until every record has been acknowledged or has failed.
+    fn blocked(&self, wanted: &str) -> Error {
+        let state = self.shared.state.lock();
+        let last = state.topics.values().flat_map(|topic| &topic.queues).find_map(|queue| queue.last_error.as_ref());
+        let why = last.map_or("the cluster is not keeping up, or does not answer".into(), ToString::to_string);
+        Error::Blocked(format!(
+            "waited max.block.ms ({} ms) for {wanted}: {why}",
+            self.shared.settings.max_block.as_millis()
+        ))
+    }
+
+    async fn wait_for_buffer(&self, bytes: usize) -> OwnedSemaphorePermit {
+        struct Waiting<'a>(&'a AtomicUsize);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+        self.shared.waiting.fetch_add(1, Ordering::Relaxed);
+        let _waiting = Waiting(&self.shared.waiting);
+        self.shared.has_work.notify_one();
+        self.shared.free_bytes.clone().acquire_many_owned(bytes as u32).await.expect("the semaphore is never closed")
+    }
+
+    /// Sends everything at once, and waits until each record has been acknowledged or has failed.
     pub async fn flush(&self) {
-        drop(self.shared.free_bytes.acquire_many(self.shared.options.buffer_bytes as u32).await);
+        drop(self.wait_for_buffer(self.shared.settings.buffer_bytes).await);
+    }
+
+    /// Flushes, and gives the first failure of any record. An open transaction is left to time out.
+    pub async fn close(self) -> Result<()> {
+        self.flush().await;
+        self.shared.state.lock().failure.take().map_or(Ok(()), Err)
     }
 }
 
 impl Drop for Producer {
     fn drop(&mut self) {
         self.sender.abort();
-        *self.shared.accumulator.lock() = Accumulator::default();
+        self.shared.state.lock().topics.clear();
     }
 }

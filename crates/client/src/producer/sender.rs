@@ -1,118 +1,182 @@
-//! The task that sends batches to their leaders, and again until they are acknowledged.
+//! The task that sends batches to their leaders, and again until they are acknowledged or out of time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use ottla_protocol::ErrorCode;
-use ottla_protocol::messages::{ProducePartition, ProduceRequest, ProduceTopic};
-use ottla_protocol::wire::Records;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::accumulator::Batch;
-use super::{Shared, Stored};
-use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
-use crate::{Error, Result, TopicPartition, by_topic};
+use super::pipe::{self, Landing, Load};
+use super::queue::{Batch, Queue};
+use super::{Shared, State, Stored};
+use crate::client::WARNING_DELAY;
+use crate::{Error, Result, TopicPartition};
 
-/// A request takes no further batch once it has this many bytes.
-const FULL_REQUEST_BYTES: usize = 1 << 20;
-/// How long the leader may wait for its followers; less than the client waits for the leader.
-const BROKER_TIMEOUT_MS: i32 = 25_000;
-
-type Load = Vec<(TopicPartition, Batch)>;
+struct Sender {
+    shared: Arc<Shared>,
+    /// For each leader: the way to it, and how many requests are on it.
+    pipes: HashMap<i32, (mpsc::UnboundedSender<Load>, usize)>,
+    landings: mpsc::UnboundedSender<Landing>,
+    tasks: JoinSet<()>,
+    /// The partitions whose leaders are to be looked up again.
+    doubtful: BTreeSet<TopicPartition>,
+    warn_at: Instant,
+}
 
 pub(super) async fn run(shared: Arc<Shared>) {
-    let mut requests = JoinSet::new();
+    // Neither channel holds more than `max.in.flight.requests.per.connection` for each leader.
+    let (landings, mut landed) = mpsc::unbounded_channel();
+    let mut sender = Sender {
+        shared: shared.clone(),
+        pipes: HashMap::new(),
+        landings,
+        tasks: JoinSet::new(),
+        doubtful: BTreeSet::new(),
+        warn_at: Instant::now(),
+    };
+    let (mut lookup, mut aged_at) = (JoinSet::new(), Instant::now());
     loop {
-        let mut loads: HashMap<Option<i32>, (usize, Load)> = HashMap::new();
-        for (partition, queue) in shared.accumulator.lock().ready() {
-            let Some(batch) = queue.take(shared.producer_id, shared.options.compression) else { continue };
-            let leader = shared.client.routes().leader(&partition).ok();
-            let (bytes, load) = loads.entry(leader).or_default();
-            *bytes += batch.bytes.len();
-            load.push((partition, batch));
-            if *bytes >= FULL_REQUEST_BYTES {
-                *bytes = 0;
-                requests.spawn(deliver(shared.clone(), leader, std::mem::take(load)));
-            }
+        let wake_at = sender.dispatch(&mut shared.state.lock());
+        if aged_at.elapsed() >= shared.settings.metadata_max_age {
+            aged_at = Instant::now();
+            sender.doubtful.extend(shared.state.lock().topics.keys().map(|topic| TopicPartition::new(topic, 0)));
         }
-        for (leader, (_, load)) in loads.into_iter().filter(|(_, (_, load))| !load.is_empty()) {
-            requests.spawn(deliver(shared.clone(), leader, load));
+        if lookup.is_empty() && !sender.doubtful.is_empty() {
+            let (shared, partitions) = (shared.clone(), std::mem::take(&mut sender.doubtful));
+            lookup.spawn(async move {
+                shared.client.refresh(&partitions).await;
+                sleep(shared.settings.retry_backoff).await;
+            });
         }
         tokio::select! {
             () = shared.has_work.notified() => {}
-            Some(_) = requests.join_next() => {}
+            () = sleep_until(wake_at) => {}
+            Some(_) = lookup.join_next() => {}
+            Some(landing) = landed.recv() => sender.land(&mut shared.state.lock(), landing),
         }
     }
 }
 
-async fn deliver(shared: Arc<Shared>, leader: Option<i32>, load: Load) {
-    let mut offsets = match leader {
-        Some(leader) => produce(&shared, leader, &load).await,
-        None => Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, format!("{} has no leader", load[0].0))),
-    };
-    let mut again = Vec::new();
-    for (partition, mut batch) in load {
-        let offset = offsets
-            .as_mut()
-            .map_err(|error| error.clone())
-            .and_then(|all| all.remove(&partition).ok_or_else(|| Error::unanswered(&partition))?);
-        let age = batch.receipt.created_at.elapsed();
-        let outcome = match offset {
-            Err(error) if error.is_retriable() && age < shared.options.delivery_timeout => {
-                if age > WARNING_DELAY && !std::mem::replace(&mut batch.has_warned, true) {
-                    tracing::warn!("still trying to write to {partition}: {error}");
+impl Sender {
+    /// Sends what is due. Gives the time at which to look again.
+    fn dispatch(&mut self, state: &mut State) -> Instant {
+        let (shared, now) = (self.shared.clone(), Instant::now());
+        let (settings, is_urgent) = (&shared.settings, shared.waiting.load(Ordering::Relaxed) > 0);
+        let mut wake_at = now + WARNING_DELAY;
+        loop {
+            let mut loads: HashMap<i32, (usize, Load)> = HashMap::new();
+            for (partition, queue) in state.topics.iter_mut().flat_map(|(topic, queues)| queues.with_work(topic)) {
+                if let Some(error) = self.expire(&partition, queue, now) {
+                    state.failure.get_or_insert(error);
                 }
-                again.push((partition, batch));
-                continue;
+                let Some((since, is_full)) = queue.waiting_since() else { continue };
+                let due_at = if is_full || is_urgent { now } else { since + settings.linger }
+                    .max(queue.resume_at.unwrap_or(now));
+                wake_at =
+                    wake_at.min(since + settings.delivery_timeout).min(if due_at > now { due_at } else { wake_at });
+                let leader = match shared.client.routes().leader(&partition) {
+                    Ok(leader) => leader,
+                    Err(error) => {
+                        queue.last_error = Some(error);
+                        self.doubtful.insert(partition);
+                        continue;
+                    }
+                };
+                let (bytes, load) = loads.entry(leader).or_default();
+                let has_room = self.pipes.get(&leader).is_none_or(|(_, requests)| *requests < settings.max_in_flight);
+                if due_at <= now
+                    && has_room
+                    && queue.may_send_to(leader)
+                    && (load.is_empty() || *bytes + settings.batch_bytes <= settings.request_bytes)
+                {
+                    let batch = queue.take(leader, state.stamp, settings.compression);
+                    *bytes += batch.as_ref().map_or(0, |batch| batch.bytes.len());
+                    load.extend(batch.map(|batch| (partition, batch)));
+                }
             }
-            Err(last) if last.is_retriable() => Err(Error::TimedOut { seconds: age.as_secs(), last: Box::new(last) }),
-            offset => offset.map(|offset| Stored { partition: partition.partition, offset }),
-        };
-        if let Some(queue) = shared.accumulator.lock().queue(&partition) {
-            queue.is_busy = false;
-            if outcome.is_err() {
-                queue.begin_epoch();
+            loads.retain(|_, (_, load)| !load.is_empty());
+            if loads.is_empty() {
+                return wake_at;
             }
-        }
-        let charged_bytes = batch.receipt.charged_bytes;
-        batch.receipt.finish(outcome);
-        shared.free_bytes.add_permits(charged_bytes);
-        shared.has_work.notify_one();
-    }
-    if again.is_empty() {
-        return;
-    }
-    sleep(RETRY_DELAY).await;
-    shared.client.refresh(again.iter().map(|(partition, _)| partition).collect::<Vec<_>>()).await;
-    for (partition, batch) in again {
-        if let Some(queue) = shared.accumulator.lock().queue(&partition) {
-            (queue.retry, queue.is_busy) = (Some(batch), false);
+            loads.into_iter().for_each(|(leader, (_, load))| self.send(leader, load));
         }
     }
-}
 
-async fn produce(shared: &Shared, leader: i32, load: &Load) -> Result<HashMap<TopicPartition, Result<i64>>> {
-    let data = load.iter().map(|(key, batch)| {
-        (key.clone(), ProducePartition { index: key.partition, records: Records::Inline(batch.bytes.clone()) })
-    });
-    let topic_data = by_topic(data)
-        .map(|(name, partition_data)| ProduceTopic { name, partition_data, ..Default::default() })
-        .collect();
-    let request = ProduceRequest {
-        transactional_id: None,
-        acks: shared.options.acks as i16,
-        timeout_ms: BROKER_TIMEOUT_MS,
-        topic_data,
-    };
-    let mut offsets = HashMap::new();
-    for topic in shared.client.ask_leader(leader, Lane::Produce, &load[0].0, &request).await?.responses {
-        for produced in topic.partition_responses {
-            let partition = TopicPartition::new(&topic.name, produced.index);
-            let offset =
-                Error::check(produced.error_code, produced.error_message, &partition).map(|()| produced.base_offset);
-            offsets.insert(partition, offset);
+    fn send(&mut self, leader: i32, load: Load) {
+        let (pipe, requests) = self.pipes.entry(leader).or_insert_with(|| {
+            let (pipe, loads) = mpsc::unbounded_channel();
+            self.tasks.spawn(pipe::run(self.shared.clone(), leader, loads, self.landings.clone()));
+            (pipe, 0)
+        });
+        *requests += 1;
+        drop(pipe.send(load));
+    }
+
+    /// Fails the batches that have waited for `delivery.timeout.ms`, and warns of long waits before that.
+    fn expire(&mut self, partition: &TopicPartition, queue: &mut Queue, now: Instant) -> Option<Error> {
+        let (timeout, mut failure) = (self.shared.settings.delivery_timeout, None);
+        while queue.waiting_since().is_some_and(|(since, _)| since + timeout <= now) {
+            let stalled =
+                || Error::refused(ErrorCode::REQUEST_TIMED_OUT, format!("the leader of {partition} does not answer"));
+            let error = Error::TimedOut {
+                seconds: timeout.as_secs(),
+                last: Box::new(queue.last_error.clone().unwrap_or_else(stalled)),
+            };
+            queue.give_up_oldest()?.finish(Err(failure.insert(error).clone()));
+        }
+        let has_waited =
+            queue.waiting_since().is_some_and(|(since, _)| since + WARNING_DELAY <= now) && self.warn_at <= now;
+        if let Some(error) = queue.last_error.as_ref().filter(|_| has_waited) {
+            tracing::warn!("still trying to write to {partition}: {error}");
+            self.warn_at = now + WARNING_DELAY * 6;
+        }
+        failure
+    }
+
+    fn land(&mut self, state: &mut State, Landing { leader, results }: Landing) {
+        self.pipes.entry(leader).and_modify(|(_, requests)| *requests -= 1);
+        for (partition, batch, result) in results {
+            if let Some(error) = self.settle(state, partition, batch, result) {
+                state.failure.get_or_insert(error);
+            }
         }
     }
-    Ok(offsets)
+
+    /// Gives the error if the batch has failed for good.
+    fn settle(
+        &mut self,
+        state: &mut State,
+        partition: TopicPartition,
+        batch: Batch,
+        result: Result<Stored>,
+    ) -> Option<Error> {
+        let (settings, stamp) = (&self.shared.settings, state.stamp);
+        let queue = state.topics.get_mut(&partition.topic)?.queues.get_mut(partition.partition as usize)?;
+        queue.landed(result.is_ok());
+        queue.last_error = result.as_ref().err().cloned();
+        let Err(error) = result else {
+            batch.receipt.finish(result);
+            return None;
+        };
+        let is_out_of_order =
+            matches!(error.code(), Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID));
+        let follows_a_gap = is_out_of_order && batch.went_first && queue.is_idle();
+        // A transaction with a gap can only be aborted.
+        let may_retry = error.is_retriable() || is_out_of_order && !(follows_a_gap && stamp.is_transactional());
+        if !may_retry || batch.attempts > settings.retries {
+            batch.receipt.finish(Err(error.clone()));
+            return Some(error);
+        }
+        queue.send_again(batch);
+        if follows_a_gap {
+            queue.renumber(stamp);
+        } else if !is_out_of_order {
+            queue.resume_at = Some(Instant::now() + settings.retry_backoff);
+            self.doubtful.insert(partition);
+        }
+        None
+    }
 }

@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 pub use catalogue::CATALOGUE;
 pub use foreign::{Foreign, foreign};
 use ottla_protocol::messages::config_source;
+use ottla_protocol::properties::nearest;
 use ottla_protocol::{ErrorCode, Refusal};
 pub use topic::{CompactionSettings, TopicSettings};
 
-use crate::{ALL_BROKERS, Image, NodeId, nearest};
+use crate::{ALL_BROKERS, Image, NodeId};
 
 pub const MIN_ISR: &str = "min.insync.replicas";
 pub const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";

@@ -1,0 +1,70 @@
+//! Records as JSON Lines. What the consumer writes, the producer reads back without loss.
+//!
+//! A key, value or header's value is a string if it is UTF-8, `{"base64": "..."}` if not, or null.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use ottla_client::{ConsumedRecord, Record};
+use serde_json::{Value, json};
+
+const FIELDS: [&str; 7] = ["topic", "partition", "offset", "timestamp", "key", "value", "headers"];
+
+fn from_bytes(bytes: &Option<Bytes>) -> Value {
+    bytes.as_ref().map_or(Value::Null, |bytes| {
+        str::from_utf8(bytes).map_or_else(|_| json!({"base64": STANDARD.encode(bytes)}), Value::from)
+    })
+}
+
+pub fn write(record: &ConsumedRecord) -> Value {
+    let headers: Value =
+        record.headers.iter().map(|(name, value)| json!({"name": name, "value": from_bytes(value)})).collect();
+    json!({
+        "topic": &*record.partition.topic, "partition": record.partition.partition, "offset": record.offset,
+        "timestamp": record.timestamp, "key": from_bytes(&record.key), "value": from_bytes(&record.value), "headers": headers,
+    })
+}
+
+fn to_bytes(value: &Value, name: &str) -> Result<Option<Bytes>, String> {
+    let wrong = || {
+        format!(
+            "its {name} must be a string, null or {{\"base64\": \"...\"}}; without --format json, a line is sent as it is"
+        )
+    };
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text.clone().into())),
+        Value::Object(fields) if fields.len() == 1 => value["base64"]
+            .as_str()
+            .and_then(|text| STANDARD.decode(text).ok())
+            .map(|bytes| Some(bytes.into()))
+            .ok_or_else(wrong),
+        _ => Err(wrong()),
+    }
+}
+
+/// `topic`, `partition` and `offset` say where a record came from, and do not steer where it goes.
+pub fn read<'a>(topic: &'a str, line: &[u8]) -> Result<Record<'a>, String> {
+    let parsed: Value = serde_json::from_slice(line)
+        .map_err(|error| format!("it is not one whole JSON object (column {})", error.column()))?;
+    let fields = parsed.as_object().ok_or("it is not a JSON object")?;
+    if let Some(unknown) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
+        return Err(format!("it has a field {unknown:?}, but a record has only key, value, headers and timestamp"));
+    }
+    let value = fields.get("value").ok_or("it has no value; write \"value\": null for a tombstone")?;
+    let mut record = Record::new(topic, to_bytes(value, "value")?).key(to_bytes(&parsed["key"], "key")?);
+    record.timestamp = match &parsed["timestamp"] {
+        Value::Null => None,
+        // -1 is how a record without a time is printed.
+        stated => {
+            Some(stated.as_i64().ok_or("its timestamp must be milliseconds since 1970")?).filter(|time| *time != -1)
+        }
+    };
+    let wrong_headers = "its headers must be a list of {\"name\": ..., \"value\": ...}";
+    for header in
+        if parsed["headers"].is_null() { &[][..] } else { parsed["headers"].as_array().ok_or(wrong_headers)? }
+    {
+        record = record.header(header["name"].as_str().ok_or(wrong_headers)?, to_bytes(&header["value"], "header")?);
+    }
+    Ok(record)
+}

@@ -1,0 +1,197 @@
+//! Transactions, in the older protocol, which every broker speaks.
+
+use std::collections::HashSet;
+
+use ottla_protocol::ErrorCode;
+use ottla_protocol::messages::*;
+use ottla_protocol::records::BatchHeader;
+
+use super::Producer;
+use crate::coordinator::Coordinator;
+use crate::{Error, GroupMember, Offsets, Result, TopicPartition, by_topic};
+
+/// The open transaction.
+#[derive(Default)]
+pub struct Transaction {
+    pub partitions: HashSet<TopicPartition>,
+    /// Whether the coordinator may have heard of it.
+    has_begun: bool,
+    /// The commit has been asked for. Its outcome may be unknown, so all that can follow is to ask again.
+    pub is_committing: bool,
+}
+
+pub(super) async fn init(
+    coordinator: &Coordinator,
+    timeout: std::time::Duration,
+    held: BatchHeader,
+) -> Result<BatchHeader> {
+    let request = InitProducerIdRequest {
+        transactional_id: Some(coordinator.key.to_string()),
+        transaction_timeout_ms: timeout.as_millis() as i32,
+        producer_id: held.producer_id,
+        producer_epoch: held.producer_epoch,
+    };
+    let read = |response: InitProducerIdResponse| {
+        check(response.error_code).map(|()| BatchHeader::transactional(response.producer_id, response.producer_epoch))
+    };
+    coordinator.ask(&request, read).await
+}
+
+fn check(code: ErrorCode) -> Result<()> {
+    let fenced = matches!(code, ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH);
+    let message =
+        fenced.then(|| "the transaction timed out, or another producer has taken this transactional.id".to_owned());
+    Error::check(code, message, "the transaction")
+}
+
+fn check_all(mut codes: impl Iterator<Item = ErrorCode>) -> Result<()> {
+    codes.try_for_each(check)
+}
+
+impl Producer {
+    fn coordinator(&self) -> Result<&Coordinator> {
+        self.coordinator.as_ref().ok_or_else(|| Error::Invalid("transactions need the setting transactional.id".into()))
+    }
+
+    /// Notes that the coordinator is about to hear of the transaction. Gives the producer's id and epoch.
+    fn involve_coordinator(&self) -> Result<(i64, i16)> {
+        let mut state = self.shared.state.lock();
+        state.open_transaction()?.has_begun = true;
+        Ok((state.stamp.producer_id, state.stamp.producer_epoch))
+    }
+
+    /// Until the commit or abort, every record is part of it.
+    pub fn begin_transaction(&self) -> Result<()> {
+        self.coordinator()?;
+        let mut state = self.shared.state.lock();
+        if state.transaction.is_some() {
+            return Err(Error::Invalid("a transaction is open already; commit or abort it first".into()));
+        }
+        state.transaction = Some(Transaction::default());
+        Ok(())
+    }
+
+    pub(super) async fn enlist(&self, partition: TopicPartition) -> Result<()> {
+        let (coordinator, (producer_id, producer_epoch)) = (self.coordinator()?, self.involve_coordinator()?);
+        let request = AddPartitionsToTxnRequest {
+            v3_and_below_transactional_id: coordinator.key.to_string(),
+            v3_and_below_producer_id: producer_id,
+            v3_and_below_producer_epoch: producer_epoch,
+            v3_and_below_topics: vec![TransactionTopic {
+                name: partition.topic.to_string(),
+                partitions: vec![partition.partition],
+            }],
+            transactions: Vec::new(),
+        };
+        let read = |response: AddPartitionsToTxnResponse| {
+            check_all(
+                response
+                    .results_by_topic_v3_and_below
+                    .iter()
+                    .flat_map(|topic| &topic.results_by_partition)
+                    .map(|each| each.partition_error_code),
+            )
+        };
+        self.spoiling_on_error(coordinator.ask(&request, read).await)?;
+        self.shared.state.lock().open_transaction()?.partitions.insert(partition);
+        Ok(())
+    }
+
+    /// Makes a group's offsets part of the transaction. It fails if `member` has lost its place in the group.
+    pub async fn send_offsets_to_transaction(&self, offsets: &Offsets, member: &GroupMember) -> Result<()> {
+        let (coordinator, (producer_id, producer_epoch)) = (self.coordinator()?, self.involve_coordinator()?);
+        let (transactional_id, group_id) = (coordinator.key.to_string(), member.group.clone());
+        let add = AddOffsetsToTxnRequest {
+            transactional_id: transactional_id.clone(),
+            producer_id,
+            producer_epoch,
+            group_id: group_id.clone(),
+        };
+        self.spoiling_on_error(coordinator.ask(&add, |response| check(response.error_code)).await)?;
+
+        let partitions = offsets.iter().map(|(key, offset)| {
+            (
+                key.clone(),
+                TxnCommitPartition { partition_index: key.partition, committed_offset: *offset, ..Default::default() },
+            )
+        });
+        let commit = TxnOffsetCommitRequest {
+            transactional_id,
+            group_id,
+            producer_id,
+            producer_epoch,
+            generation_id: member.epoch,
+            member_id: member.id.clone(),
+            group_instance_id: None,
+            topics: by_topic(partitions).map(|(name, partitions)| TxnCommitTopic { name, partitions }).collect(),
+        };
+        let read = |response: TxnOffsetCommitResponse| {
+            check_all(response.topics.iter().flat_map(|topic| &topic.partitions).map(|each| each.error_code))
+        };
+        self.spoiling_on_error(Coordinator::new(&self.shared.client, &member.group).ask(&commit, read).await)
+    }
+
+    fn spoiling_on_error(&self, result: Result<()>) -> Result<()> {
+        result.inspect_err(|error| _ = self.shared.state.lock().failure.get_or_insert_with(|| error.clone()))
+    }
+
+    /// After [`Error::TimedOut`] from the commit itself its outcome is unknown: call this again. After any other
+    /// error, abort.
+    pub async fn commit_transaction(&self) -> Result<()> {
+        self.flush().await;
+        let has_begun = {
+            let state = &mut *self.shared.state.lock();
+            let transaction =
+                state.transaction.as_mut().ok_or_else(|| Error::Invalid("there is no transaction to commit".into()))?;
+            if let Some(failure) = &state.failure {
+                return Err(Error::refused(
+                    ErrorCode::TRANSACTION_ABORTABLE,
+                    format!("a part of the transaction failed, so it must be aborted: {failure}"),
+                ));
+            }
+            transaction.is_committing = true;
+            transaction.has_begun
+        };
+        let result = if has_begun { self.end_with_commit().await } else { Ok(()) };
+        let state = &mut *self.shared.state.lock();
+        match &result {
+            Ok(()) => state.transaction = None,
+            Err(Error::Refused { .. }) => {
+                state.transaction.iter_mut().for_each(|transaction| transaction.is_committing = false)
+            }
+            Err(_) => {}
+        }
+        result
+    }
+
+    async fn end_with_commit(&self) -> Result<()> {
+        let (coordinator, BatchHeader { producer_id, producer_epoch, .. }) =
+            (self.coordinator()?, self.shared.state.lock().stamp);
+        let request = EndTxnRequest {
+            transactional_id: coordinator.key.to_string(),
+            producer_id,
+            producer_epoch,
+            committed: true,
+        };
+        coordinator.ask(&request, |response| check(response.error_code)).await
+    }
+
+    /// Drops what has not been sent, and goes on under a new epoch, so that nothing delayed can join the next one.
+    pub async fn abort_transaction(&self) -> Result<()> {
+        let held = {
+            let state = &mut *self.shared.state.lock();
+            state.open_transaction()?;
+            state.failure.get_or_insert(Error::Invalid("it is being aborted".into()));
+            state
+                .topics
+                .values_mut()
+                .flat_map(|topic| &mut topic.queues)
+                .for_each(|queue| while queue.give_up_oldest().is_some() {});
+            state.stamp
+        };
+        self.flush().await;
+        let stamp = init(self.coordinator()?, self.shared.settings.transaction_timeout, held).await?;
+        *self.shared.state.lock() = super::State::new(stamp);
+        Ok(())
+    }
+}

@@ -1,0 +1,114 @@
+//! The command line, which takes the flags of `kafka-console-producer` in their old and new spellings.
+
+use std::path::PathBuf;
+
+use ottla_cli::Failure;
+use ottla_cli::properties::{self, parse_pair};
+use ottla_client::Config;
+
+const EXAMPLES: &str = "Examples:
+  echo 'so much depends' | ottla-console-producer --topic poems
+  ottla-console-producer --topic positions --key-separator , --compression-codec zstd --file positions.csv
+  ottla-console-producer --topic poems --property parse.key=true --property key.separator=:
+  ottla-console-consumer --topic old --from-beginning --format json | ottla-console-producer --topic new --format json";
+
+/// Fewer, larger requests than Kafka's 16 KiB give, and still well within any topic's default limit.
+const BATCH_BYTES: usize = 256 << 10;
+
+#[derive(clap::Parser)]
+#[command(name = "ottla-console-producer", version, after_help = EXAMPLES)]
+/// Writes each line of its input as a record. Exits 0 only when every line is acknowledged.
+pub struct Args {
+    /// Brokers to start from; any one that runs is enough [default: localhost:9092]
+    #[arg(long, alias = "broker-list", value_name = "HOST:PORT,...", env = "OTTLA_BOOTSTRAP_SERVER")]
+    bootstrap_server: Option<String>,
+    /// The topic; it is created on first use if the cluster allows that
+    #[arg(long)]
+    pub topic: String,
+    /// Read this rather than standard input
+    #[arg(long)]
+    pub file: Option<PathBuf>,
+    /// With json, each line is an object with a value, and optionally a key, headers and a timestamp
+    #[arg(long, default_value = "text", value_parser = ["text", "json"], ignore_case = true, conflicts_with_all = ["key_separator", "property"])]
+    pub format: String,
+    /// Take what comes before this in each line as the key; lines with the same key stay in order
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub key_separator: Option<String>,
+    /// How lines are read: parse.key, key.separator, parse.headers, headers.delimiter, headers.separator,
+    /// headers.key.separator, null.marker, ignore.error
+    #[arg(long, visible_alias = "reader-property", value_name = "NAME=VALUE", value_parser = parse_pair)]
+    pub property: Vec<(String, String)>,
+    /// A producer setting, by its Kafka name; may repeat
+    #[arg(long, visible_alias = "command-property", value_name = "NAME=VALUE", value_parser = parse_pair)]
+    producer_property: Vec<(String, String)>,
+    /// A properties file of producer settings
+    #[arg(long = "producer.config", visible_alias = "command-config", value_name = "FILE")]
+    producer_config: Option<PathBuf>,
+    /// none, gzip, snappy, lz4 or zstd
+    #[arg(long, value_name = "CODEC", num_args = 0..=1, default_missing_value = "gzip")]
+    compression_codec: Option<String>,
+    /// Wait for each line's acknowledgement before sending the next
+    #[arg(long)]
+    pub sync: bool,
+    /// Sets acks
+    #[arg(long, value_name = "ACKS", allow_negative_numbers = true, hide_short_help = true)]
+    request_required_acks: Option<String>,
+    /// Sets batch.size
+    #[arg(long, alias = "max-partition-memory-bytes", value_name = "BYTES", hide_short_help = true)]
+    batch_size: Option<String>,
+    /// Sets linger.ms
+    #[arg(long, value_name = "MS", hide_short_help = true)]
+    timeout: Option<String>,
+    /// Sets retries
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    message_send_max_retries: Option<String>,
+    /// Sets retry.backoff.ms
+    #[arg(long, value_name = "MS", hide_short_help = true)]
+    retry_backoff_ms: Option<String>,
+    /// Sets request.timeout.ms
+    #[arg(long, value_name = "MS", hide_short_help = true)]
+    request_timeout_ms: Option<String>,
+    /// Sets metadata.max.age.ms
+    #[arg(long, value_name = "MS", hide_short_help = true)]
+    metadata_expiry_ms: Option<String>,
+    /// Sets max.block.ms
+    #[arg(long, value_name = "MS", hide_short_help = true)]
+    max_block_ms: Option<String>,
+    /// Sets buffer.memory
+    #[arg(long, value_name = "BYTES", hide_short_help = true)]
+    max_memory_bytes: Option<String>,
+}
+
+impl Args {
+    pub fn config(&self) -> Result<Config, Failure> {
+        let mut config = properties::gather(self.producer_config.as_deref(), &self.producer_property)?;
+        if config.get("transactional.id").is_some() {
+            return Err(Failure::new("this tool does not write in transactions; remove transactional.id"));
+        }
+        // The topic's own limit is the one that a user of this tool means.
+        for (name, default) in
+            [("batch.size", BATCH_BYTES), ("max.request.size", crate::lines::MAX_LINE_BYTES + (1 << 20))]
+        {
+            if config.get(name).is_none() {
+                config = config.set(name, default);
+            }
+        }
+        let flags = [
+            ("bootstrap.servers", &self.bootstrap_server),
+            ("compression.type", &self.compression_codec),
+            ("acks", &self.request_required_acks),
+            ("batch.size", &self.batch_size),
+            ("linger.ms", &self.timeout),
+            ("retries", &self.message_send_max_retries),
+            ("retry.backoff.ms", &self.retry_backoff_ms),
+            ("request.timeout.ms", &self.request_timeout_ms),
+            ("metadata.max.age.ms", &self.metadata_expiry_ms),
+            ("max.block.ms", &self.max_block_ms),
+            ("buffer.memory", &self.max_memory_bytes),
+        ];
+        Ok(flags
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.as_ref()?)))
+            .fold(config, |config, (name, value)| config.set(name, value)))
+    }
+}

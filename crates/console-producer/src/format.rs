@@ -1,0 +1,106 @@
+//! From a line to a record.
+
+use bytes::Bytes;
+use ottla_cli::properties::unescape;
+use ottla_cli::{Failure, json_lines};
+use ottla_client::{Config, Record};
+
+use crate::args::Args;
+
+pub enum Format {
+    Json,
+    Text(Text),
+}
+
+/// A line is headers, key and value, of which the first two are optional.
+pub struct Text {
+    /// What ends the headers, what parts them, and what parts a name from its value.
+    headers: Option<[String; 3]>,
+    key_separator: Option<String>,
+    null_marker: Option<String>,
+    /// A line that lacks a separator is taken as a value alone.
+    is_lenient: bool,
+}
+
+impl Format {
+    pub fn new(args: &Args) -> Result<Self, Failure> {
+        if args.format.eq_ignore_ascii_case("json") {
+            return Ok(Self::Json);
+        }
+        let mut reader =
+            args.property.iter().fold(Config::new(), |config, (name, value)| config.set(name, value)).reader();
+        // From the flags themselves, since a setting's value is trimmed and a separator may be a space.
+        let mut separator = |name, default: &str| {
+            reader.text(name);
+            let given = args
+                .property
+                .iter()
+                .rfind(|(given, _)| given == name)
+                .map_or(default.into(), |(_, value)| unescape(value));
+            if given.is_empty() { Err(Failure::new(format!("{name} cannot be empty"))) } else { Ok(given) }
+        };
+        let key_separator = separator("key.separator", "\t")?;
+        let headers = [
+            separator("headers.delimiter", "\t")?,
+            separator("headers.separator", ",")?,
+            separator("headers.key.separator", ":")?,
+        ];
+        let (has_key, has_headers) = (reader.flag("parse.key")?, reader.flag("parse.headers")?);
+        if has_key.is_none() && args.property.iter().any(|(name, _)| name == "key.separator") {
+            return Err(Failure::new("key.separator has no effect without --property parse.key=true; add that"));
+        }
+        let text = Text {
+            headers: (has_headers == Some(true)).then_some(headers),
+            key_separator: args
+                .key_separator
+                .as_deref()
+                .map(unescape)
+                .or((has_key == Some(true)).then_some(key_separator)),
+            null_marker: reader.text("null.marker"),
+            is_lenient: reader.flag("ignore.error")? == Some(true),
+        };
+        reader.finish("--property")?;
+        Ok(Self::Text(text))
+    }
+
+    /// `None` for a line that stands for no record.
+    pub fn record<'a>(&self, topic: &'a str, line: Bytes) -> Result<Option<Record<'a>>, String> {
+        match self {
+            Self::Json if line.trim_ascii().is_empty() => Ok(None),
+            Self::Json => json_lines::read(topic, &line).map(Some),
+            Self::Text(text) => text.record(topic, line).map(Some),
+        }
+    }
+}
+
+/// Takes what comes before the separator off the front, and drops the separator.
+fn split_off(rest: &mut Bytes, separator: &str) -> Option<Bytes> {
+    let at = rest.windows(separator.len()).position(|window| window == separator.as_bytes())?;
+    Some(rest.split_to(at + separator.len()).split_to(at))
+}
+
+impl Text {
+    fn record<'a>(&self, topic: &'a str, mut line: Bytes) -> Result<Record<'a>, String> {
+        let is_lenient = self.is_lenient || line.is_empty();
+        let take = |rest: &mut Bytes, separator: &str, what: &str| match split_off(rest, separator) {
+            None if !is_lenient => Err(format!("it has no {separator:?} to end its {what}")),
+            part => Ok(part),
+        };
+        let unless_null =
+            |part: Bytes| Some(part).filter(|part| self.null_marker.as_ref().is_none_or(|marker| part != marker));
+        let mut headers = Vec::new();
+        if let Some([delimiter, between, within]) = &self.headers {
+            let mut list = take(&mut line, delimiter, "headers")?.and_then(unless_null).unwrap_or_default();
+            while !list.is_empty() {
+                let mut header = split_off(&mut list, between).unwrap_or_else(|| std::mem::take(&mut list));
+                let (name, value) = take(&mut header, within, "header's name")?
+                    .map_or((header.clone(), None), |name| (name, unless_null(header)));
+                headers.push((String::from_utf8_lossy(&name).into_owned(), value));
+            }
+        }
+        let key = self.key_separator.as_ref().map(|separator| take(&mut line, separator, "key")).transpose()?.flatten();
+        let mut record = Record::new(topic, unless_null(line)).key(key.and_then(unless_null));
+        record.headers = headers;
+        Ok(record)
+    }
+}

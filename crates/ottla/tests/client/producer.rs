@@ -1,0 +1,161 @@
+use std::sync::Arc;
+
+use ottla_client::{
+    Admin, Config, Error, ErrorCode, GroupConsumer, Isolation, Json, Offsets, Partitioner, Producer, Record, Start,
+    TopicPartition,
+};
+use rustix::process::Signal;
+
+use crate::Node;
+
+async fn values(node: &Node, topic: &str) -> Vec<String> {
+    node.read(topic)
+        .await
+        .iter()
+        .map(|record| String::from_utf8_lossy(record.value.as_deref().unwrap()).into_owned())
+        .collect()
+}
+
+#[tokio::test]
+async fn a_record_keeps_its_parts_under_each_kind_of_acks() {
+    let node = Node::start();
+    for (acks, offset) in [("all", 0), ("1", 1), ("0", -1)] {
+        let producer = Producer::connect(&node.config().set("acks", acks).set("linger.ms", 60_000)).await.unwrap();
+        let record =
+            Record::new("t", Json([1, 2])).key(7_i32).header("h", "a").header("h", None::<&str>).timestamp(1234);
+        let delivery = producer.send(record).await.unwrap();
+        producer.close().await.unwrap();
+        assert_eq!(
+            delivery.await.map(|stored| (stored.partition, stored.offset, stored.timestamp)),
+            Ok((0, offset, 1234))
+        );
+    }
+    let first = &node.read("t").await[0];
+    assert_eq!(
+        (first.key.as_deref(), first.value.as_deref(), first.timestamp),
+        (Some(&[0, 0, 0, 7][..]), Some(&b"[1,2]"[..]), 1234)
+    );
+    assert_eq!(first.headers, [("h".into(), Some("a".into())), ("h".into(), None)]);
+}
+
+#[tokio::test]
+async fn each_partitioner() {
+    let node = Node::start();
+    node.create("t", 3, &[]).await;
+    let partitions = async |partitioner, edit: fn(Record<'static>) -> Record<'static>| {
+        let (producer, mut all) =
+            (Producer::connect(&node.config()).await.unwrap().with_partitioner(partitioner), Vec::new());
+        for key in 0..3 {
+            all.push(producer.send(edit(Record::new("t", "v").key(key))).await?.await?.partition);
+        }
+        all.sort_unstable();
+        all.dedup();
+        Ok::<_, Error>(all)
+    };
+    assert_eq!(partitions(Partitioner::RoundRobin, |record| record).await, Ok(vec![0, 1, 2]));
+    assert_eq!(partitions(Partitioner::Sticky, |record| record).await.unwrap().len(), 1);
+    assert_eq!(partitions(Partitioner::Custom(Arc::new(|_, count| count - 1)), |record| record).await, Ok(vec![2]));
+    assert_eq!(partitions(Partitioner::RoundRobin, |record| record.partition(1)).await, Ok(vec![1]));
+    assert!(matches!(partitions(Partitioner::Murmur2, |record| record.partition(3)).await, Err(Error::Invalid(_))));
+}
+
+#[tokio::test]
+async fn a_refused_batch_takes_no_other_with_it() {
+    let node = Node::start();
+    node.create("t", 1, &[("max.message.bytes", "200")]).await;
+    let (producer, mut deliveries) =
+        (Producer::connect(&node.config().set("batch.size", 0)).await.unwrap(), Vec::new());
+    for number in 0..40 {
+        deliveries.push(
+            producer
+                .send(Record::new("t", if number % 10 == 3 { "x".repeat(500) } else { number.to_string() }))
+                .await
+                .unwrap(),
+        );
+    }
+    assert_eq!(producer.close().await.unwrap_err().code(), Some(ErrorCode::MESSAGE_TOO_LARGE));
+    assert_eq!(deliveries.iter().filter(|delivery| delivery.outcome_if_known().unwrap().is_err()).count(), 4);
+    assert_eq!(
+        values(&node, "t").await,
+        (0..40).filter(|number| number % 10 != 3).map(|number| number.to_string()).collect::<Vec<_>>()
+    );
+}
+
+#[tokio::test]
+async fn a_stalled_cluster_fills_the_buffer_and_no_more_and_nothing_is_written_twice() {
+    let node = Node::start();
+    let config = node
+        .config()
+        .set("buffer.memory", 10_000)
+        .set("batch.size", 500)
+        .set("max.block.ms", 1500)
+        .set("request.timeout.ms", 300);
+    let producer = Producer::connect(&config).await.unwrap();
+    let line = |number| format!("{number:0100}");
+    producer.send(Record::new("t", line(0))).await.unwrap().await.unwrap();
+    node.signal(Signal::STOP);
+    let mut sent = 1;
+    let refusal = loop {
+        match producer.send(Record::new("t", line(sent))).await {
+            Ok(_) => sent += 1,
+            Err(error) => break error,
+        }
+    };
+    assert!(
+        sent < 100
+            && matches!(&refusal, Error::Blocked(why) if why.contains("max.block.ms") && why.contains("buffer.memory")),
+        "{refusal}"
+    );
+    node.signal(Signal::CONT);
+    producer.close().await.unwrap();
+    assert_eq!(values(&node, "t").await, (0..sent).map(line).collect::<Vec<_>>());
+}
+
+#[tokio::test]
+async fn a_record_fails_when_its_time_is_up() {
+    let node = Node::start();
+    let producer = Producer::connect(&node.config().set("delivery.timeout.ms", 1000)).await.unwrap();
+    drop(producer.send(Record::new("t", "first")).await.unwrap().await);
+    drop(node);
+    assert!(matches!(producer.send(Record::new("t", "second")).await.unwrap().await, Err(Error::TimedOut { .. })));
+}
+
+#[tokio::test]
+async fn transactions_commit_abort_move_offsets_and_fence() {
+    let node = Node::start();
+    node.create("t", 1, &[]).await;
+    let config = node.config().set("transactional.id", "x");
+    let producer = Producer::connect(&config).await.unwrap();
+    assert!(producer.send(Record::new("t", "outside")).await.is_err());
+    for (value, commit) in [("aborted", false), ("kept", true)] {
+        producer.begin_transaction().unwrap();
+        producer.send(Record::new("t", value)).await.unwrap().await.unwrap();
+        if commit { producer.commit_transaction().await } else { producer.abort_transaction().await }.unwrap();
+    }
+
+    let mut member = GroupConsumer::join(producer.client(), "g", &["t"], Start::Beginning, Isolation::ReadCommitted);
+    let offsets = Offsets::from([(TopicPartition::new("t", 0), member.poll().await.unwrap()[0].offset + 1)]);
+    producer.begin_transaction().unwrap();
+    producer.send_offsets_to_transaction(&offsets, &member.member()).await.unwrap();
+    producer.commit_transaction().await.unwrap();
+
+    producer.begin_transaction().unwrap();
+    producer.send(Record::new("t", "zombie")).await.unwrap().await.unwrap();
+    let _successor = Producer::connect(&config).await.unwrap();
+    assert_eq!(producer.commit_transaction().await.unwrap_err().code(), Some(ErrorCode::PRODUCER_FENCED));
+    assert_eq!(
+        (values(&node, "t").await, Admin::new(producer.client()).group_offsets("g").await.unwrap()),
+        (vec!["kept".into()], offsets)
+    );
+}
+
+#[tokio::test]
+async fn a_wrong_setting_gets_the_right_one() {
+    let refusal =
+        async |name, value| Producer::connect(&Config::new().set(name, value)).await.err().unwrap().to_string();
+    assert!(refusal("acks", "2").await.contains("or all"));
+    assert!(refusal("linger", "2").await.ends_with("did you mean linger.ms?"));
+    assert!(
+        refusal("max.inflight.requests", "2").await.ends_with("did you mean max.in.flight.requests.per.connection?")
+    );
+}
