@@ -15,6 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from cluster import ROOT, one_sentence, until
 from load import QUIET, read_all, write_all
 from members import SETTINGS, Member, poll_until
+from transactor import Transactor
 
 
 def begin(cluster, name, settings=None):
@@ -179,8 +180,7 @@ producer = Producer({**common, "transactional.id": name, "transaction.timeout.ms
 producer.init_transactions()
 consumer = Consumer({**common, **reading, **KINDS[kind]})
 consumer.subscribe(["transfers"])
-# Any error ends the worker, and the test starts it again. Calls have timeouts because librdkafka can wait for ever
-# on a coordinator that it has dropped from its list of brokers.
+# Any error ends the worker, and the test starts it again.
 while True:
     # One at a time, since librdkafka may rebalance in the middle of a batch.
     message = consumer.poll(0.1)
@@ -265,3 +265,37 @@ def test_a_bank_keeps_its_total_and_books_each_transfer_once(new_cluster, kind):
     booked = values(cluster, "ledger", 3)
     assert sum(int(entry.split()[2]) for entry in booked) == 0
     assert sorted(booked) == sorted(expected)
+
+
+TWO_TRANSACTIONS = """
+import sys
+from confluent_kafka import Consumer, Producer, TopicPartition
+common = {"bootstrap.servers": sys.argv[1], "log_level": 0}
+producer, consumer = Producer({**common, "transactional.id": sys.argv[2]}), Consumer({**common, "group.id": "g"})
+producer.init_transactions()
+for offset in (1, 2):
+    producer.list_topics()
+    producer.begin_transaction()
+    producer.send_offsets_to_transaction([TopicPartition("t", 0, offset)], consumer.consumer_group_metadata())
+    producer.commit_transaction()
+    print(flush=True)
+    sys.stdin.readline()
+"""
+
+
+def test_librdkafka_goes_on_after_hearing_that_its_groups_coordinator_is_dead(new_cluster):
+    cluster = new_cluster(3, {"offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 3}).start()
+    cluster.admin("group", "reset-offsets", "g", "--topic", cluster.create("t"), "--to-earliest", "--execute")
+    victim = cluster.leader("__consumer_offsets")
+    name = next(name for name in "abc" if Transactor(cluster, name, "t", False).node is not victim)
+    command = [sys.executable, "-c", TWO_TRANSACTIONS, cluster.bootstrap, name]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        try:
+            worker.stdout.readline()
+            victim.kill()
+            for survivor in set(cluster.brokers) - {victim}:
+                until(lambda survivor=survivor: cluster.live_brokers(survivor) == 2, "the node to be fenced")
+            worker.communicate(b"\n\n", 30)
+        finally:
+            worker.kill()
+    assert cluster.admin("group", "describe", "g")["partitions"][0]["committed_offset"] == 2

@@ -70,7 +70,7 @@ impl Reconciler {
             topics.insert(topic.id, hosted);
         }
         let is_live = image.live_broker(node.id).is_some();
-        broker.view.store(Arc::new(View { image: image.clone(), topics }));
+        broker.view.store(Arc::new(View { departures: before.departures_in(&image), image: image.clone(), topics }));
         node.link.acted_on(image, self.reports.clone());
         broker.serving.send_if_modified(|serving| is_live && !std::mem::replace(serving, true));
         Ok(())

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use ottla_metadata::settings::TopicSettings;
-use ottla_metadata::{Image, PartitionKey, Topic};
+use ottla_metadata::{Image, NodeId, PartitionKey, Topic};
 use ottla_protocol::{ErrorCode, Uuid};
 
 use crate::partition::Partition;
@@ -13,6 +14,8 @@ use crate::partition::Partition;
 pub struct View {
     pub image: Arc<Image>,
     pub topics: HashMap<Uuid, Arc<HostedTopic>>,
+    /// When each broker that is fenced now was last seen not to be.
+    pub departures: HashMap<NodeId, Instant>,
 }
 
 pub struct HostedTopic {
@@ -23,6 +26,15 @@ pub struct HostedTopic {
 }
 
 impl View {
+    pub fn departures_in(&self, next: &Image) -> HashMap<NodeId, Instant> {
+        let departure = |id| self.image.live_broker(id).map(|_| Instant::now()).or(self.departures.get(&id).copied());
+        next.brokers
+            .values()
+            .filter(|broker| broker.fenced)
+            .filter_map(|broker| Some((broker.id, departure(broker.id)?)))
+            .collect()
+    }
+
     pub fn topic_named(&self, name: &str) -> Result<&Arc<HostedTopic>, ErrorCode> {
         self.image
             .topic_named(name)

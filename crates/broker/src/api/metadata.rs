@@ -1,6 +1,7 @@
 //! Metadata, v0 to v13. It also creates topics on first use.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use ottla_metadata::{Image, NO_LEADER, NodeId, Topic, check_topic_name, is_internal_topic, schema};
 use ottla_protocol::messages::*;
@@ -11,6 +12,9 @@ use super::{CLUSTER_OPERATIONS, Call, TOPIC_OPERATIONS, authorized_operations, c
 /// After this the client is told to ask again, so that it still learns of its other topics.
 const CREATE_TIMEOUT_MS: i32 = 2000;
 const MAX_CREATED_AT_ONCE: usize = 1000;
+/// A fenced broker stays in the list of brokers for about as long as Kafka takes to notice a death. librdkafka drops a
+/// broker that leaves the list, and if that was its group's coordinator, its next transaction waits for it for ever.
+const DEPARTURE_GRACE: Duration = Duration::from_secs(10);
 
 pub async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
     // Before v1 there was no null, and an empty list meant all topics.
@@ -22,7 +26,8 @@ pub async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
         _ => HashMap::new(),
     };
 
-    let image = &call.view().image;
+    let view = call.view();
+    let image = &view.image;
     let brokers = live_endpoints(&call, image);
     let operations = authorized_operations(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
     let describe = |topic: &Topic| MetadataTopic {
@@ -48,6 +53,10 @@ pub async fn handle(call: Call, request: MetadataRequest) -> MetadataResponse {
             topics.into_iter().map(answer).collect()
         }
     };
+    let departed = view.departures.iter().filter(|(_, time)| time.elapsed() < DEPARTURE_GRACE);
+    let mut brokers: Vec<_> =
+        brokers.iter().cloned().chain(departed.filter_map(|(id, _)| call.endpoint(image, *id))).collect();
+    brokers.sort_by_key(|broker| broker.node_id);
     MetadataResponse {
         cluster_id: Some(image.cluster_id().to_string()),
         controller_id: admin_broker(&call, image),

@@ -42,9 +42,11 @@ impl Admin {
     ) -> Result<Vec<T>> {
         let ask_all = || async {
             let mut all = std::collections::BTreeSet::new();
-            for broker in self.client.metadata(Some(&[]), false).await?.brokers {
+            // Metadata has the addresses, but goes on listing a dead broker for a while.
+            self.client.metadata(Some(&[]), false).await?;
+            for broker in self.cluster().await?.brokers.into_iter().filter(|broker| !broker.is_fenced) {
                 all.extend(read(
-                    self.client.broker(broker.node_id, Lane::Coordinator).await?.send(request, REQUEST_TIMEOUT).await?,
+                    self.client.broker(broker.id, Lane::Coordinator).await?.send(request, REQUEST_TIMEOUT).await?,
                 )?);
             }
             Ok(all.into_iter().collect())
