@@ -1,5 +1,7 @@
 """Members of a group on confluent-kafka, polled by the test itself."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from confluent_kafka import Consumer
 
 from cluster import until
@@ -61,6 +63,12 @@ def poll_until(members, condition, what):
         return condition()
 
     return until(step, what, 45)
+
+
+def close_all(members):
+    """At once, since a member that closes may wait for a rebalance, and that for the others to be polled."""
+    with ThreadPoolExecutor(len(members)) as threads:
+        list(threads.map(Member.close, members))
 
 
 def settle(members, sizes):

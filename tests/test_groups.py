@@ -15,7 +15,7 @@ from confluent_kafka.admin import AdminClient
 
 from cluster import ROOT, until
 from load import QUIET, Load, read_all, write_all
-from members import KINDS, SETTINGS, Member, poll_until, settle
+from members import KINDS, SETTINGS, Member, close_all, poll_until, settle
 from wire import Reader
 
 
@@ -33,14 +33,20 @@ def committed(cluster, group):
 def test_members_share_a_topic_a_surplus_one_idles_and_another_group_gets_everything(shared, topic, kind):
     shared.create(topic, 2)
     members = [Member(shared.bootstrap, topic, topic, kind) for _ in range(3)]
+
+    def have_all_joined():
+        group = shared.admin("group", "describe", topic)
+        return group["state"] == "Stable" and len(group["members"]) == 3
+
+    settle(members, [0, 1, 1])
+    poll_until(members, have_all_joined, "the surplus member")
     settle(members, [0, 1, 1])
     write_all(shared.bootstrap, topic, [{"value": b"%d" % number, "partition": number % 2} for number in range(10)])
     poll_until(members, lambda: sorted(len(member.records) for member in members) == [0, 5, 5], "the records")
 
     other = Member(shared.bootstrap, topic + "-other", topic, kind)
     poll_until([other], lambda: len(other.records) == 10, "the other group")
-    for member in [*members, other]:
-        member.close()
+    close_all([*members, other])
     assert committed(shared, topic) == [5, 5]
     # A client that closes while its join is held cannot say that it leaves, and goes when its session ends.
     until(lambda: shared.admin("group", "describe", topic)["state"] == "Empty", "an empty group")
@@ -227,8 +233,10 @@ def test_a_lag_monitor_reads_the_same_offsets_from_the_topic(shared, topic):
 
 WORKER = """
 import os, sys
+from contextlib import suppress
+from confluent_kafka import KafkaException
 from members import Member
-member = Member(*sys.argv[1:], {"enable.auto.offset.store": False, "auto.commit.interval.ms": 50})
+member = Member(*sys.argv[1:], {"enable.auto.offset.store": False, "enable.auto.commit": False})
 while True:
     member.poll()
     for record in member.records:
@@ -236,6 +244,9 @@ while True:
         if (record.topic(), record.partition()) in member.owned:
             member.consumer.store_offsets(record)
     member.records.clear()
+    # One at a time. librdkafka retries automatic commits out of order, and so itself sets offsets back.
+    with suppress(KafkaException):
+        member.consumer.commit(asynchronous=False)
 """
 
 
