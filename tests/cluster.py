@@ -14,6 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / os.environ.get("PROFILE", "debug")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OTTLA_")}
+# So that no test reads the settings of whoever runs it.
+ENVIRONMENT["XDG_CONFIG_HOME"] = os.devnull
 # Below the range that the kernel gives to outgoing connections, so a stopped node's port stays free.
 unused_ports = random.sample(range(20000, 32000), 6000)
 
@@ -38,9 +40,11 @@ def until(condition, what, seconds=30):
     return result
 
 
-def run(program, *arguments, stdin=b"", timeout=60):
+def run(program, *arguments, stdin=b"", timeout=60, variables=None):
     command = [BIN / program, *map(str, arguments)]
-    return subprocess.run(command, input=stdin, capture_output=True, timeout=timeout, env=ENVIRONMENT)
+    return subprocess.run(
+        command, input=stdin, capture_output=True, timeout=timeout, env=ENVIRONMENT | (variables or {})
+    )
 
 
 def one_sentence(result):

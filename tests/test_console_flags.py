@@ -1,11 +1,15 @@
 """Kafka's own flags on the console tools, JSON Lines, and places to start and stop."""
 
 import json
+import os
+import pty
+import subprocess
+import termios
 import time
 
 import pytest
 
-from cluster import one_sentence
+from cluster import BIN, ENVIRONMENT, one_sentence, run
 from load import read_all, write_all
 
 
@@ -105,3 +109,64 @@ def test_the_flags_of_kafkas_admin_tools(shared, topic):
     admin(f"consumer-groups --delete --group {topic}")
     admin(f"topics --delete --topic {topic}")
     assert topic not in [each["name"] for each in admin("topics --list") + admin("consumer-groups --list")]
+
+
+@pytest.mark.parametrize("tool", ["ottla-admin", "ottla-console-producer", "ottla-console-consumer"])
+def test_completions(tool):
+    script = run(tool, "--completions", "bash").stdout.decode()
+    assert "--bootstrap-server" in script and script.rstrip().splitlines()[-2].endswith(tool)
+
+
+def test_include_reads_the_topics_whose_whole_names_match(shared, topic):
+    for name in (f"{topic}-a", f"{topic}-b", f"old-{topic}-a"):
+        produce(shared, name, name.encode()).check_returncode()
+    for flags in (["--include", f"{topic}-.", "--until-end"], ["--whitelist", f"{topic}-.", "--max-messages=2"]):
+        printed = shared.tool("ottla-console-consumer", "--earliest", *flags).stdout
+        assert sorted(printed.decode().split()) == [f"{topic}-a", f"{topic}-b"]
+    assert "no topic matches" in one_sentence(shared.tool("ottla-console-consumer", "--include", topic, "--until-end"))
+
+
+def test_numbers_are_shown_as_in_the_word_count_tutorial(shared, topic):
+    records = [{"key": b"all", "value": (2).to_bytes(8)}, {"value": b"odd"}, {"key": b"to", "value": (1).to_bytes(8)}]
+    write_all(shared.bootstrap, shared.create(topic), records)
+    classes = "org.apache.kafka.common.serialization"
+    flags = f"""--topic {topic} --from-beginning --formatter kafka.tools.DefaultMessageFormatter --group {topic}
+        --property print.key=true --property key.deserializer={classes}.StringDeserializer
+        --property value.deserializer={classes}.LongDeserializer""".split()
+    stopped = shared.tool("ottla-console-consumer", *flags)
+    assert stopped.stdout == b"all\t2\n" and "offset 1" in one_sentence(stopped)
+    resumed = shared.tool("ottla-console-consumer", *flags, "--skip-message-on-error", "--max-messages=2")
+    assert resumed.stdout == b"to\t1\n" and b"offset 1" in resumed.stderr
+
+
+def test_every_tool_finds_the_cluster_by_a_file_or_a_variable(shared, topic, tmp_path):
+    personal = tmp_path / "ottla" / "client.properties"
+    personal.parent.mkdir()
+    personal.write_text(f"bootstrap.servers={shared.bootstrap}\nsecurity.protocol=PLAINTEXT\nlinger.ms=1\n")
+    for variables in ({"XDG_CONFIG_HOME": str(tmp_path)}, {"OTTLA_BOOTSTRAP_SERVER": shared.bootstrap}):
+        assert run("ottla-console-producer", "--topic", topic, stdin=b"x", variables=variables).stderr == b""
+        assert run("ottla-console-consumer", "--topic", topic, "--last=1", "--until-end", variables=variables).stdout
+        assert topic.encode() in run("ottla-admin", "topic", "list", variables=variables).stdout
+    listed = run("ottla-admin", "topics", "--list", "--command-config", personal)
+    assert listed.returncode == 0 and b"linger.ms" in listed.stderr and b"no effect" in listed.stderr
+    personal.write_text("bootstrap.server=somewhere:1\n")
+    assert "did you mean bootstrap.servers?" in one_sentence(produce(shared, topic, b"", "--producer.config", personal))
+
+
+def test_colour_and_progress_appear_only_on_a_terminal(shared, topic, tmp_path):
+    (tmp_path / "lines").write_bytes(b"line\n" * 1000)
+
+    def on_a_terminal(*flags):
+        ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (24, 100))
+        command = [BIN / "ottla-console-producer", "--bootstrap-server", shared.bootstrap, "--topic", topic, *flags]
+        subprocess.run(command, stderr=theirs, env={**ENVIRONMENT, "TERM": "xterm", "NO_COLOR": ""}, timeout=60)
+        shown = os.read(ours, 1 << 16)
+        os.close(ours), os.close(theirs)
+        return shown
+
+    shown = on_a_terminal("--file", tmp_path / "lines")
+    assert b"KiB" in shown and b"lines written: 1000" in shown
+    assert on_a_terminal("--file", tmp_path / "missing").startswith(b"\x1b[1;31merror:")
+    assert produce(shared, topic, b"", "--file", tmp_path / "lines").stderr == b""
+    assert "cannot read" in one_sentence(produce(shared, topic, b"", "--file", tmp_path / "missing"))

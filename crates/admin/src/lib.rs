@@ -54,7 +54,7 @@ const EXAMPLES: &str = "Examples:
   ottla-admin cluster describe --json";
 
 pub fn main() -> ExitCode {
-    ottla_cli::run(run(Args::parse()))
+    ottla_cli::run(run(ottla_cli::parse_arguments()))
 }
 
 async fn run(args: Args) -> Result<(), Failure> {

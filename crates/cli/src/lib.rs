@@ -5,29 +5,29 @@ pub mod properties;
 pub mod time;
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
+use clap_complete::Shell;
 use ottla_client::{Admin, Client, Error, ErrorCode};
 pub use ottla_protocol::properties::similar;
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Debug, clap::Args)]
 pub struct ClusterArgs {
-    /// Brokers to start from; any one that runs is enough
-    #[arg(
-        long,
-        value_name = "HOST:PORT,...",
-        env = "OTTLA_BOOTSTRAP_SERVER",
-        default_value = "localhost:9092",
-        global = true
-    )]
-    pub bootstrap_server: String,
+    /// Brokers to start from; any one that runs is enough [default: localhost:9092]
+    #[arg(long, value_name = "HOST:PORT,...", env = "OTTLA_BOOTSTRAP_SERVER", global = true)]
+    bootstrap_server: Option<String>,
+    /// A properties file with bootstrap.servers or client.id; read after ~/.config/ottla/client.properties
+    #[arg(long, value_name = "FILE", global = true)]
+    command_config: Option<std::path::PathBuf>,
 }
 
 impl ClusterArgs {
     pub async fn connect(&self) -> Result<Client, Failure> {
-        Client::connect(&self.bootstrap_server).await.map_err(explain_connecting)
+        let config = properties::gather(&["bootstrap.servers", "client.id"], self.command_config.as_deref(), &[])?;
+        let servers = self.bootstrap_server.as_deref().or(config.get("bootstrap.servers")).unwrap_or("localhost:9092");
+        Client::connect_as(servers, config.get("client.id")).await.map_err(explain_connecting)
     }
 }
 
@@ -76,6 +76,24 @@ impl From<io::Error> for Failure {
     }
 }
 
+/// A tool's arguments. With `--completions SHELL`, it prints that shell's script instead and exits.
+pub fn parse_arguments<Args: clap::Parser>() -> Args {
+    let flag =
+        clap::Arg::new("completions").long("completions").value_name("SHELL").value_parser(clap::value_parser!(Shell));
+    let mut command = Args::command().arg(flag.clone().help("Print the completion script for a shell, and exit"));
+    let name = command.get_name().to_owned();
+    // Parsed by itself, since the tool's own required arguments do not apply.
+    if std::env::args_os().any(|word| word == "--completions" || word.as_encoded_bytes().starts_with(b"--completions="))
+    {
+        let shell =
+            clap::Command::new("completions").arg(flag.required(true)).get_matches().remove_one::<Shell>("completions");
+        let mut script = Vec::new();
+        shell.into_iter().for_each(|shell| clap_complete::generate(shell, &mut command, &name, &mut script));
+        std::process::exit(io::stdout().write_all(&script).is_err().into());
+    }
+    Args::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
 /// The whole of a tool's `main`.
 pub fn run(tool: impl Future<Output = Result<(), Failure>>) -> ExitCode {
     let warnings = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).without_time().with_target(false);
@@ -90,7 +108,10 @@ pub fn run(tool: impl Future<Output = Result<(), Failure>>) -> ExitCode {
     match result {
         Ok(()) | Err(Failure::Unwanted) => ExitCode::SUCCESS,
         Err(Failure::Message(message)) => {
-            eprintln!("error: {message}");
+            let has_colour =
+                io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+            // If nobody reads this either, the exit code still tells.
+            drop(writeln!(io::stderr(), "{} {message}", if has_colour { "\x1b[1;31merror:\x1b[0m" } else { "error:" }));
             ExitCode::FAILURE
         }
     }

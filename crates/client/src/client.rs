@@ -45,6 +45,7 @@ pub(crate) enum Lane {
     Quick,
     Admin,
     Coordinator,
+    Rebalance,
     Produce,
     Fetch,
 }
@@ -177,9 +178,10 @@ impl Client {
         lane: Lane,
         partition: &TopicPartition,
         request: &R,
+        limit: Duration,
     ) -> Result<R::Response> {
         let connection = self.broker(leader, lane).await?;
-        self.unless_replaced(leader, partition, &connection, connection.send(request, REQUEST_TIMEOUT)).await
+        self.unless_replaced(leader, partition, &connection, connection.send(request, limit)).await
     }
 
     pub(crate) async fn unless_replaced<T>(

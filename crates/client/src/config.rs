@@ -9,6 +9,16 @@ use ottla_protocol::properties;
 
 use crate::{Error, Result};
 
+/// Those that look too little like Java's for the nearest name to be the right one.
+const LIBRDKAFKA_NAMES: [(&str, &str); 6] = [
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("request.required.acks", "acks"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("message.timeout.ms", "delivery.timeout.ms"),
+    ("message.send.max.retries", "retries"),
+    ("message.max.bytes", "max.request.size"),
+];
+
 /// Settings for a client. Whatever reads them refuses a name that it does not know, and suggests the nearest.
 ///
 /// ```
@@ -41,6 +51,33 @@ impl Config {
 
     pub fn remove(&mut self, name: &str) -> Option<String> {
         self.0.remove(name)
+    }
+
+    /// The names that `read` asks for.
+    pub(crate) fn names(read: impl FnOnce(&mut ConfigReader)) -> Vec<&'static str> {
+        let mut reader = Self::new().reader();
+        read(&mut reader);
+        reader.known
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The error for a name that is none of `known`. `owner` is a word such as "producer".
+    pub fn unknown_name<'a>(name: &str, owner: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+        let known: Vec<_> = known.into_iter().collect();
+        let same = LIBRDKAFKA_NAMES.iter().find(|(theirs, ours)| *theirs == name && known.contains(ours));
+        let hint = match same.map(|(_, ours)| *ours).or(properties::nearest(name, known)) {
+            _ if name.ends_with("serializer") => {
+                "; remove it, since serializers are not chosen by a setting".to_owned()
+            }
+            _ if ["security.", "sasl.", "ssl."].iter().any(|prefix| name.starts_with(prefix)) => {
+                "; only plain connections are made".to_owned()
+            }
+            nearest => nearest.map(|known| format!("; did you mean {known}?")).unwrap_or_default(),
+        };
+        Error::Invalid(format!("there is no {owner} setting {name:?}{hint}"))
     }
 
     /// For a program with settings of its own: takes them out one by one, then refuses what is left.
@@ -87,16 +124,14 @@ impl ConfigReader {
             .map(|milliseconds| Duration::from_millis(milliseconds as u64))
     }
 
+    /// A duration that cannot be zero.
+    pub fn interval(&mut self, name: &'static str, default_ms: usize) -> Result<Duration> {
+        self.number(name, default_ms, 1..=i32::MAX as usize)
+            .map(|milliseconds| Duration::from_millis(milliseconds as u64))
+    }
+
     /// Fails if a name was given that nothing asked for. `owner` is a word such as "producer".
     pub fn finish(self, owner: &str) -> Result<()> {
-        let Some(unknown) = self.left.0.keys().next() else { return Ok(()) };
-        let hint = match properties::nearest(unknown, self.known) {
-            _ if unknown.ends_with("serializer") => "; remove it, since types choose their own serializers".to_owned(),
-            _ if ["security.", "sasl.", "ssl."].iter().any(|prefix| unknown.starts_with(prefix)) => {
-                "; only plain connections are made".to_owned()
-            }
-            nearest => nearest.map(|known| format!("; did you mean {known}?")).unwrap_or_default(),
-        };
-        Err(Error::Invalid(format!("there is no {owner} setting {unknown:?}{hint}")))
+        self.left.0.keys().next().map_or(Ok(()), |unknown| Err(Config::unknown_name(unknown, owner, self.known)))
     }
 }

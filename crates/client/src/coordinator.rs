@@ -1,5 +1,6 @@
 //! Requests to the coordinator of a group or a transaction, wherever it has moved.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +9,36 @@ use ottla_protocol::{ErrorCode, Request};
 use parking_lot::Mutex;
 
 use crate::client::{Lane, REQUEST_TIMEOUT, retry};
-use crate::{Client, Error, Offsets, Result, TopicPartition, by_topic, routes};
+use crate::{Client, Error, GroupMember, Offsets, Result, TopicPartition, by_topic, routes};
 
 /// A coordinator answers within twice the five seconds that it waits for a load and for a commit.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(11);
+
+/// While a request waits long, this often the client looks whether the coordinator has moved.
+const SUSPICION_DELAY: Duration = Duration::from_secs(2);
+
+/// A place in a partition: the next offset, and the leader epoch of the record before it or -1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Mark {
+    pub offset: i64,
+    pub epoch: i32,
+}
+
+pub type Marks = BTreeMap<TopicPartition, Mark>;
+
+impl Mark {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, epoch: -1 }
+    }
+
+    pub fn all(offsets: &Offsets) -> Marks {
+        offsets.iter().map(|(partition, offset)| (partition.clone(), Self::at(*offset))).collect()
+    }
+
+    pub fn offsets(marks: Marks) -> Offsets {
+        marks.into_iter().map(|(partition, mark)| (partition, mark.offset)).collect()
+    }
+}
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -55,6 +82,26 @@ impl Coordinator {
 
     /// One attempt. `read` turns the response into a result; after a retriable error the coordinator is found anew.
     pub async fn try_ask<R: Request, T>(&self, request: &R, read: impl Fn(R::Response) -> Result<T>) -> Result<T> {
+        self.try_ask_on(Lane::Coordinator, request, ATTEMPT_TIMEOUT, read).await
+    }
+
+    /// For a request that waits for a group's other members.
+    pub async fn try_ask_patiently<R: Request, T>(
+        &self,
+        request: &R,
+        limit: Duration,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        self.try_ask_on(Lane::Rebalance, request, limit, read).await
+    }
+
+    async fn try_ask_on<R: Request, T>(
+        &self,
+        lane: Lane,
+        request: &R,
+        limit: Duration,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
         let attempt = async {
             let known = *self.broker.lock();
             let broker = match known {
@@ -62,7 +109,19 @@ impl Coordinator {
                 None => self.find().await?,
             };
             *self.broker.lock() = Some(broker);
-            read(self.client.broker(broker, Lane::Coordinator).await?.send(request, ATTEMPT_TIMEOUT).await?)
+            let connection = self.client.broker(broker, lane).await?;
+            let is_replaced = async {
+                loop {
+                    tokio::time::sleep(SUSPICION_DELAY).await;
+                    if self.find().await.is_ok_and(|now| now != broker) {
+                        return connection.lost("it went silent and no longer coordinates");
+                    }
+                }
+            };
+            tokio::select! {
+                response = connection.send(request, limit) => read(response?),
+                error = is_replaced => Err(error),
+            }
         };
         attempt.await.inspect_err(|error| {
             if error.is_retriable() {
@@ -77,7 +136,7 @@ impl Coordinator {
     }
 
     /// Every offset that the group has committed. With `require_stable`, it waits for transactions that may move them.
-    pub async fn committed(&self, require_stable: bool) -> Result<Offsets> {
+    pub async fn committed(&self, require_stable: bool) -> Result<Marks> {
         let group_id = self.key.to_string();
         let groups = vec![OffsetFetchGroup { group_id: group_id.clone(), ..Default::default() }];
         let read = |response: OffsetFetchResponse| {
@@ -87,32 +146,35 @@ impl Coordinator {
                 .next()
                 .map_or((response.error_code, response.topics), |g| (g.error_code, g.topics));
             Error::check(error_code, None, "fetching offsets")?;
-            let mut offsets = Offsets::new();
+            let mut offsets = Marks::new();
             for (topic, committed) in
                 topics.iter().flat_map(|topic| topic.partitions.iter().map(move |each| (topic, each)))
             {
                 let partition = TopicPartition::new(&topic.name, committed.partition_index);
                 Error::check(committed.error_code, None, &partition)?;
-                offsets.extend((committed.committed_offset >= 0).then_some((partition, committed.committed_offset)));
+                let mark = Mark { offset: committed.committed_offset, epoch: committed.committed_leader_epoch };
+                offsets.extend((mark.offset >= 0).then_some((partition, mark)));
             }
             Ok(offsets)
         };
         self.ask(&OffsetFetchRequest { group_id, topics: None, groups, require_stable }, read).await
     }
 
-    /// `member` is an id and an epoch. Without one, the group must have no members.
-    pub async fn commit(&self, member: Option<(&str, i32)>, offsets: &Offsets) -> Result<()> {
-        let (member_id, epoch) = member.unwrap_or(("", -1));
-        let partitions = offsets.iter().map(|(key, offset)| {
-            (
-                key.clone(),
-                CommitPartition { partition_index: key.partition, committed_offset: *offset, ..Default::default() },
-            )
+    pub async fn try_commit(&self, member: &GroupMember, marks: &Marks) -> Result<()> {
+        let partitions = marks.iter().map(|(key, mark)| {
+            let stored = CommitPartition {
+                partition_index: key.partition,
+                committed_offset: mark.offset,
+                committed_leader_epoch: mark.epoch,
+                committed_metadata: Some(String::new()),
+            };
+            (key.clone(), stored)
         });
         let request = OffsetCommitRequest {
             group_id: self.key.to_string(),
-            generation_id_or_member_epoch: epoch,
-            member_id: member_id.into(),
+            generation_id_or_member_epoch: member.epoch,
+            member_id: member.id.clone(),
+            group_instance_id: member.instance_id.clone(),
             topics: by_topic(partitions)
                 .map(|(name, partitions)| CommitTopic { name, partitions, ..Default::default() })
                 .collect(),
@@ -127,6 +189,6 @@ impl Coordinator {
                 "committing offsets",
             )
         };
-        self.ask(&request, read).await
+        self.try_ask(&request, read).await
     }
 }

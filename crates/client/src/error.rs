@@ -18,6 +18,24 @@ pub enum Error {
     /// A producer waited `max.block.ms` in vain. The record was not sent.
     #[error("{0}")]
     Blocked(String),
+    /// A key or value is not of the type that was asked for; or, with no bytes, a stored batch is damaged.
+    #[error("the record at offset {offset} of {partition} cannot be read: {reason}")]
+    Unreadable { partition: crate::TopicPartition, offset: i64, bytes: Option<bytes::Bytes>, reason: String },
+    /// With `auto.offset.reset=none`: the group has no offset. Seek.
+    #[error("{partition} has no committed offset, and auto.offset.reset is none")]
+    NoPosition { partition: crate::TopicPartition },
+    /// With `auto.offset.reset=none`: the position is before the partition's start or past its end. Seek.
+    #[error("{partition} does not have the offset {position}")]
+    OutOfRange { partition: crate::TopicPartition, position: i64 },
+    /// With `auto.offset.reset=none`: records that were read have been lost, as after an unclean election. Seek.
+    #[error("{partition} was read up to offset {position}, but has since been cut back to offset {cut_at}")]
+    Truncated { partition: crate::TopicPartition, position: i64, cut_at: i64 },
+    /// The consumer is no longer a member, so the offsets were not stored.
+    #[error("the offsets were not committed: {0}")]
+    CommitFailed(String),
+    /// See [`Wakeup`](crate::Wakeup).
+    #[error("the consumer was woken")]
+    Wakeup,
     /// The caller asked for something that cannot work.
     #[error("{0}")]
     Invalid(String),

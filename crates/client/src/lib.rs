@@ -1,10 +1,13 @@
 //! An async client for Ottla, or any cluster that speaks Kafka's protocol. It follows leaders and retries.
 //!
-//! ```no_run
+//! ```
 //! use ottla_client::{Config, Producer, Record};
 //!
-//! # async fn example() -> ottla_client::Result<()> {
-//! let producer = Producer::connect(&Config::new().set("bootstrap.servers", "localhost:9092")).await?;
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> ottla_client::Result<()> {
+//! # let node = ottla_test_node::Node::start();
+//! # let servers = &node.address;
+//! let producer = Producer::connect(&Config::new().set("bootstrap.servers", servers)).await?;
 //! let delivery = producer.send(Record::new("poems", "so much depends").key("williams")).await?;
 //! println!("stored at offset {}", delivery.await?.offset);
 //! # Ok(())
@@ -17,6 +20,7 @@ mod config;
 mod connection;
 mod consumer;
 mod coordinator;
+mod deserialize;
 mod error;
 mod producer;
 mod routes;
@@ -25,7 +29,8 @@ mod serialize;
 pub use admin::Admin;
 pub use client::Client;
 pub use config::{Config, ConfigReader};
-pub use consumer::{ConsumedRecord, Consumer, GroupConsumer, GroupMember, Isolation, Start};
+pub use consumer::{ConsumedRecord, Consumer, Event, GroupMember, Position, Rebalance, Wakeup};
+pub use deserialize::Deserialize;
 pub use error::{Error, Result};
 pub use ottla_protocol::ErrorCode;
 pub use producer::{Delivery, Partitioner, Producer, Record, Stored};

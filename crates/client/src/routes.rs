@@ -59,10 +59,17 @@ impl Routes {
         self.topics.get(topic).map(|topic| topic.leaders.len()).filter(|count| *count > 0)
     }
 
+    pub fn topic_name(&self, id: Uuid) -> Option<String> {
+        self.topics.iter().find(|(_, topic)| topic.id == id).map(|(name, _)| name.clone())
+    }
+
+    pub fn leader_and_epoch(&self, partition: &TopicPartition) -> Option<(i32, i32)> {
+        let leader = self.topics.get(&*partition.topic)?.leaders.get(partition.partition as usize);
+        leader.copied().filter(|(id, _)| *id >= 0)
+    }
+
     pub fn leader(&self, partition: &TopicPartition) -> Result<i32> {
-        let leader =
-            self.topics.get(&*partition.topic).and_then(|topic| topic.leaders.get(partition.partition as usize));
-        let leader = leader.map(|(id, _)| *id).filter(|id| *id >= 0);
+        let leader = self.leader_and_epoch(partition).map(|(id, _)| id);
         leader.ok_or_else(|| Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, format!("{partition} has no leader")))
     }
 }

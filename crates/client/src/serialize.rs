@@ -9,7 +9,7 @@ pub trait Serialize {
     fn serialize(self) -> Result<Option<Bytes>>;
 }
 
-/// Anything that serde can write, as JSON.
+/// Anything that serde can write or read, as JSON.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Json<T>(pub T);
 

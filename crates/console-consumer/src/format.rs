@@ -1,31 +1,30 @@
 //! From a record to a line. The text form is that of Kafka's tool.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::os::fd::AsFd;
-
 use bytes::Bytes;
-use ottla_cli::properties::unescape;
+use ottla_cli::properties::LineSettings;
 use ottla_cli::{Failure, json_lines};
-use ottla_client::{Config, ConsumedRecord};
+use ottla_client::ConsumedRecord;
 
 use crate::args::Args;
+use crate::part::Part;
 
 #[derive(Clone, Copy)]
-pub enum Field {
+enum Field {
     Timestamp,
     Partition,
     Offset,
+    Epoch,
     Headers,
     Key,
     Value,
 }
 
 /// In the order in which they are printed.
-const FIELDS: [(&str, Field); 6] = [
+const FIELDS: [(&str, Field); 7] = [
     ("print.timestamp", Field::Timestamp),
     ("print.partition", Field::Partition),
     ("print.offset", Field::Offset),
+    ("print.epoch", Field::Epoch),
     ("print.headers", Field::Headers),
     ("print.key", Field::Key),
     ("print.value", Field::Value),
@@ -33,7 +32,18 @@ const FIELDS: [(&str, Field); 6] = [
 
 pub enum Format {
     Json,
-    Text { fields: Vec<Field>, between_fields: String, between_headers: String, ending: String, null: String },
+    Text(Text),
+}
+
+pub struct Text {
+    fields: Vec<Field>,
+    between_fields: String,
+    between_headers: String,
+    ending: String,
+    null: String,
+    /// For keys, values and headers.
+    parts: [Part; 3],
+    skips_errors: bool,
 }
 
 impl Format {
@@ -41,58 +51,90 @@ impl Format {
         if args.format.eq_ignore_ascii_case("json") {
             return Ok(Self::Json);
         }
-        let (mut reader, mut fields) =
-            (args.property.iter().fold(Config::new(), |all, (name, value)| all.set(name, value)).reader(), Vec::new());
+        let (mut given, mut fields) =
+            (LineSettings::gather(args.formatter_config.as_deref(), &args.property)?, Vec::new());
         for (name, field) in FIELDS {
             let default = matches!(field, Field::Value) || matches!(field, Field::Key) && args.key_separator.is_some();
-            fields.extend(reader.flag(name)?.unwrap_or(default).then_some(field));
+            fields.extend(given.reader.flag(name)?.unwrap_or(default).then_some(field));
         }
-        // From the flags themselves, since a setting's value is trimmed and a separator may be a space.
-        let mut text = |name, default: &str| {
-            reader.text(name);
-            unescape(args.property.iter().rfind(|(given, _)| given == name).map_or(default, |(_, value)| value))
+        let mut part = |name, flag: Option<Part>| {
+            given.reader.parsed(name, Part::EXPECTED, Part::from_class).map(|part| flag.or(part).unwrap_or_default())
         };
-        let between_fields = text("key.separator", args.key_separator.as_deref().unwrap_or("\t"));
-        let (between_headers, ending, null) =
-            (text("headers.separator", ","), text("line.separator", "\n"), text("null.literal", "null"));
-        reader.finish("--property")?;
-        Ok(Self::Text { fields, between_fields, between_headers, ending, null })
+        let parts = [
+            part("key.deserializer", args.key_deserializer)?,
+            part("value.deserializer", args.value_deserializer)?,
+            part("headers.deserializer", None)?,
+        ];
+        let text = Text {
+            fields,
+            between_fields: given.exact("key.separator", args.key_separator.as_deref().unwrap_or("\t")),
+            between_headers: given.exact("headers.separator", ","),
+            ending: given.exact("line.separator", "\n"),
+            null: given.exact("null.literal", "null"),
+            parts,
+            skips_errors: args.skip_message_on_error,
+        };
+        given.reader.finish("--property")?;
+        Ok(Self::Text(text))
     }
 
-    pub fn print(&self, records: &[ConsumedRecord]) -> io::Result<()> {
-        // Not through the standard handle, whose lock the exit would wait for.
-        let mut output = BufWriter::with_capacity(64 << 10, File::from(io::stdout().as_fd().try_clone_to_owned()?));
-        records.iter().try_for_each(|record| self.write(&mut output, record))?;
-        output.flush()
+    /// Says how many records were dealt with, and why the next one could not be.
+    pub fn write_all(&self, output: &mut Vec<u8>, records: &[ConsumedRecord]) -> (usize, Option<Failure>) {
+        for (done, record) in records.iter().enumerate() {
+            let Self::Text(text) = self else {
+                output.extend(json_lines::write(record).to_string().as_bytes());
+                output.push(b'\n');
+                continue;
+            };
+            let length = output.len();
+            if let Err(why) = text.write(output, record) {
+                output.truncate(length);
+                let fault =
+                    format!("the record at offset {} of {} cannot be shown: {why}", record.offset, record.partition);
+                if !text.skips_errors {
+                    return (
+                        done,
+                        Some(Failure::new(format!("{fault}; --skip-message-on-error goes past such records"))),
+                    );
+                }
+                tracing::warn!("{fault}");
+            }
+        }
+        (records.len(), None)
     }
+}
 
-    fn write(&self, output: &mut impl Write, record: &ConsumedRecord) -> io::Result<()> {
-        let Self::Text { fields, between_fields, between_headers, ending, null } = self else {
-            return writeln!(output, "{}", json_lines::write(record));
+impl Text {
+    fn write(&self, output: &mut Vec<u8>, record: &ConsumedRecord) -> Result<(), String> {
+        let [key, value, header] = self.parts;
+        let write_part = |output: &mut Vec<u8>, part: Part, bytes: &Option<Bytes>| match bytes {
+            Some(bytes) => part.write(output, bytes),
+            None => Part::AsItIs.write(output, self.null.as_bytes()),
         };
-        let bytes =
-            |output: &mut dyn Write, part: &Option<Bytes>| output.write_all(part.as_deref().unwrap_or(null.as_bytes()));
-        for (position, field) in fields.iter().enumerate() {
-            output.write_all(if position > 0 { between_fields.as_bytes() } else { b"" })?;
+        for (position, field) in self.fields.iter().enumerate() {
+            if position > 0 {
+                output.extend(self.between_fields.as_bytes());
+            }
+            let clock = if record.has_log_append_time { "LogAppendTime" } else { "CreateTime" };
             match field {
-                Field::Timestamp if record.timestamp < 0 => write!(output, "NO_TIMESTAMP"),
-                Field::Timestamp => write!(
-                    output,
-                    "{}:{}",
-                    if record.has_log_append_time { "LogAppendTime" } else { "CreateTime" },
-                    record.timestamp
-                ),
-                Field::Partition => write!(output, "Partition:{}", record.partition.partition),
-                Field::Offset => write!(output, "Offset:{}", record.offset),
-                Field::Headers if record.headers.is_empty() => write!(output, "NO_HEADERS"),
-                Field::Headers => record.headers.iter().enumerate().try_for_each(|(position, (name, value))| {
-                    write!(output, "{}{name}:", if position > 0 { between_headers } else { "" })
-                        .and_then(|()| bytes(output, value))
-                }),
-                Field::Key => bytes(output, &record.key),
-                Field::Value => bytes(output, &record.value),
-            }?;
+                Field::Timestamp if record.timestamp < 0 => output.extend(b"NO_TIMESTAMP"),
+                Field::Timestamp => output.extend(format!("{clock}:{}", record.timestamp).as_bytes()),
+                Field::Partition => output.extend(format!("Partition:{}", record.partition.partition).as_bytes()),
+                Field::Offset => output.extend(format!("Offset:{}", record.offset).as_bytes()),
+                Field::Epoch => output.extend(format!("Epoch:{}", record.leader_epoch).as_bytes()),
+                Field::Headers if record.headers.is_empty() => output.extend(b"NO_HEADERS"),
+                Field::Headers => {
+                    for (position, (name, bytes)) in record.headers.iter().enumerate() {
+                        let before = if position > 0 { &self.between_headers } else { "" };
+                        output.extend(format!("{before}{name}:").as_bytes());
+                        write_part(output, header, bytes)?;
+                    }
+                }
+                Field::Key => write_part(output, key, &record.key)?,
+                Field::Value => write_part(output, value, &record.value)?,
+            }
         }
-        output.write_all(ending.as_bytes())
+        output.extend(self.ending.as_bytes());
+        Ok(())
     }
 }

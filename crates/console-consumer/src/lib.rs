@@ -2,75 +2,91 @@
 
 mod args;
 mod format;
+mod part;
 mod source;
 
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Parser;
 use ottla_cli::Failure;
-use ottla_client::{Client, Offsets};
+use ottla_client::{Error, Position};
+use tokio::time::{sleep, timeout};
 
 use crate::args::Args;
 use crate::format::Format;
 use crate::source::Source;
 
-const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// For the questions at the start, and for the last commit.
+const PATIENCE: Duration = Duration::from_secs(10);
 /// After Ctrl-C, records that are being printed get this long. If nobody reads them, they stay uncommitted.
 const LAST_PRINT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub fn main() -> ExitCode {
-    ottla_cli::run(consume(Args::parse()))
+    ottla_cli::run(consume(ottla_cli::parse_arguments()))
 }
 
 async fn consume(args: Args) -> Result<(), Failure> {
-    let (format, settings) = (Arc::new(Format::new(&args)?), args.settings()?);
-    let client = Client::connect_as(&settings.bootstrap_servers, settings.client_id.as_deref())
-        .await
-        .map_err(ottla_cli::explain_connecting)?;
-    let mut source = Source::open(&client, &args, &settings).await?;
+    let format = Format::new(&args)?;
+    let mut source = Source::open(&args).await?;
     let copied = copy(&args, &format, &mut source).await;
-    if let Source::InGroup(member) = source {
-        // If the coordinator cannot be told, the session runs out by itself.
-        drop(tokio::time::timeout(LEAVE_TIMEOUT, member.leave()).await);
-    }
-    copied
+    let closed = tokio::select! {
+        closed = timeout(PATIENCE, source.consumer.close()) => closed,
+        () = ottla_cli::interrupted()? => return copied,
+    };
+    let fault = match closed {
+        Ok(Ok(())) => return copied,
+        // The group has gone on, as it does when a member dies.
+        Ok(Err(Error::CommitFailed(why))) => {
+            tracing::warn!("the last records will be read again: {why}");
+            return copied;
+        }
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "its coordinator does not answer".into(),
+    };
+    copied.and(Err(Failure::new(format!("the group may read the last records again: {fault}"))))
 }
 
-/// Commits records only once they have been written out.
-async fn copy(args: &Args, format: &Arc<Format>, source: &mut Source) -> Result<(), Failure> {
+/// The consumer commits only inside a poll and when it closes, and by then no position is past what was written out.
+async fn copy(args: &Args, format: &Format, source: &mut Source) -> Result<(), Failure> {
     let mut interrupted = std::pin::pin!(ottla_cli::interrupted()?);
-    let mut left = args.max_messages.unwrap_or(u64::MAX);
+    // Not through the standard handle, whose lock the exit would wait for.
+    let output = Arc::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let (mut left, mut text) = (args.max_messages.unwrap_or(usize::MAX), Vec::new());
     while left > 0 {
-        let mut records = tokio::select! {
+        let records = tokio::select! {
             biased;
             () = &mut interrupted => break,
-            records = source.poll() => records?,
-            () = tokio::time::sleep(args.timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => return source.check_complete(),
+            records = source.poll(left) => records?,
+            () = sleep(args.timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => return source.check_complete(),
         };
         if records.is_empty() {
             break;
         }
-        records.truncate(left.try_into().unwrap_or(usize::MAX));
-        left -= records.len() as u64;
-        let lasts = records.chunk_by(|a, b| a.partition == b.partition).filter_map(|same| same.last());
-        let printed: Offsets = lasts.map(|last| (last.partition.clone(), last.offset + 1)).collect();
+        left -= records.len();
+        let (formatted, fault) = format.write_all(&mut text, &records);
 
         // On another thread, so that heartbeats go on while the reader is slow.
-        let format = format.clone();
-        let mut printing = tokio::task::spawn_blocking(move || format.print(&records));
-        let result = tokio::select! {
-            result = &mut printing => result,
+        let output = output.clone();
+        let mut printing = tokio::task::spawn_blocking(move || (&*output).write_all(&text).map(|()| text));
+        let printed = tokio::select! {
+            result = &mut printing => Ok(result),
             () = &mut interrupted => {
                 left = 0;
-                tokio::time::timeout(LAST_PRINT_TIMEOUT, printing).await.map_err(|_| Failure::Unwanted)?
+                timeout(LAST_PRINT_TIMEOUT, printing).await.map_err(|_| Failure::Unwanted)
             }
         };
-        result.map_err(Failure::new)??;
-        if let Source::InGroup(member) = source {
-            member.commit(&printed).await?;
+        let printed = printed.and_then(|result| Ok(result.map_err(Failure::new)??));
+        let unprinted = &records[if printed.is_ok() { formatted } else { 0 }..];
+        for same in unprinted.chunk_by(|a, b| a.partition == b.partition).rev() {
+            source.consumer.seek(&same[0].partition, Position::Offset(same[0].offset))?;
         }
+        text = printed?;
+        text.clear();
+        fault.map_or(Ok(()), Err)?;
     }
     Ok(())
 }

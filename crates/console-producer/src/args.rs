@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ottla_cli::Failure;
 use ottla_cli::properties::{self, parse_pair};
-use ottla_client::Config;
+use ottla_client::{Config, Producer};
 
 const EXAMPLES: &str = "Examples:
   echo 'so much depends' | ottla-console-producer --topic poems
@@ -12,8 +12,11 @@ const EXAMPLES: &str = "Examples:
   ottla-console-producer --topic poems --property parse.key=true --property key.separator=:
   ottla-console-consumer --topic old --from-beginning --format json | ottla-console-producer --topic new --format json";
 
-/// Fewer, larger requests than Kafka's 16 KiB give, and still well within any topic's default limit.
-const BATCH_BYTES: usize = 256 << 10;
+/// Fewer, larger requests than Kafka's 16 KiB give, still well within any topic's default limit. And requests as large
+/// as any line, since the topic's own limit is the one that a user of this tool means.
+const DEFAULTS: [(&str, &str); 2] = [("batch.size", "262144"), ("max.request.size", "32505856")];
+const LINE_READERS: [&str; 2] =
+    ["kafka.tools.ConsoleProducer$LineMessageReader", "org.apache.kafka.tools.LineMessageReader"];
 
 #[derive(clap::Parser)]
 #[command(name = "ottla-console-producer", version, after_help = EXAMPLES)]
@@ -25,11 +28,11 @@ pub struct Args {
     /// The topic; it is created on first use if the cluster allows that
     #[arg(long)]
     pub topic: String,
-    /// Read this rather than standard input
+    /// Read this rather than standard input, with a progress bar on a terminal
     #[arg(long)]
     pub file: Option<PathBuf>,
     /// With json, each line is an object with a value, and optionally a key, headers and a timestamp
-    #[arg(long, default_value = "text", value_parser = ["text", "json"], ignore_case = true, conflicts_with_all = ["key_separator", "property"])]
+    #[arg(long, default_value = "text", value_parser = ["text", "json"], ignore_case = true, conflicts_with_all = ["key_separator", "property", "reader_config"])]
     pub format: String,
     /// Take what comes before this in each line as the key; lines with the same key stay in order
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -38,10 +41,16 @@ pub struct Args {
     /// headers.key.separator, null.marker, ignore.error
     #[arg(long, visible_alias = "reader-property", value_name = "NAME=VALUE", value_parser = parse_pair)]
     pub property: Vec<(String, String)>,
+    /// A properties file of those
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub reader_config: Option<PathBuf>,
+    /// Only Kafka's default reader exists, so this changes nothing
+    #[arg(long, value_name = "CLASS", hide_short_help = true, hide_possible_values = true, value_parser = LINE_READERS)]
+    line_reader: Option<String>,
     /// A producer setting, by its Kafka name; may repeat
     #[arg(long, visible_alias = "command-property", value_name = "NAME=VALUE", value_parser = parse_pair)]
     producer_property: Vec<(String, String)>,
-    /// A properties file of producer settings
+    /// A properties file of producer settings; read after ~/.config/ottla/client.properties
     #[arg(long = "producer.config", visible_alias = "command-config", value_name = "FILE")]
     producer_config: Option<PathBuf>,
     /// none, gzip, snappy, lz4 or zstd
@@ -81,18 +90,12 @@ pub struct Args {
 
 impl Args {
     pub fn config(&self) -> Result<Config, Failure> {
-        let mut config = properties::gather(self.producer_config.as_deref(), &self.producer_property)?;
+        let config =
+            properties::gather(&Producer::setting_names(), self.producer_config.as_deref(), &self.producer_property)?;
         if config.get("transactional.id").is_some() {
             return Err(Failure::new("this tool does not write in transactions; remove transactional.id"));
         }
-        // The topic's own limit is the one that a user of this tool means.
-        for (name, default) in
-            [("batch.size", BATCH_BYTES), ("max.request.size", crate::lines::MAX_LINE_BYTES + (1 << 20))]
-        {
-            if config.get(name).is_none() {
-                config = config.set(name, default);
-            }
-        }
+        let config = properties::with_defaults(config, &DEFAULTS);
         let flags = [
             ("bootstrap.servers", &self.bootstrap_server),
             ("compression.type", &self.compression_codec),
@@ -106,9 +109,6 @@ impl Args {
             ("max.block.ms", &self.max_block_ms),
             ("buffer.memory", &self.max_memory_bytes),
         ];
-        Ok(flags
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.as_ref()?)))
-            .fold(config, |config, (name, value)| config.set(name, value)))
+        Ok(properties::with_flags(config, &flags))
     }
 }

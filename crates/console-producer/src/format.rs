@@ -1,9 +1,9 @@
 //! From a line to a record.
 
 use bytes::Bytes;
-use ottla_cli::properties::unescape;
+use ottla_cli::properties::{LineSettings, unescape};
 use ottla_cli::{Failure, json_lines};
-use ottla_client::{Config, Record};
+use ottla_client::Record;
 
 use crate::args::Args;
 
@@ -27,17 +27,10 @@ impl Format {
         if args.format.eq_ignore_ascii_case("json") {
             return Ok(Self::Json);
         }
-        let mut reader =
-            args.property.iter().fold(Config::new(), |config, (name, value)| config.set(name, value)).reader();
-        // From the flags themselves, since a setting's value is trimmed and a separator may be a space.
-        let mut separator = |name, default: &str| {
-            reader.text(name);
-            let given = args
-                .property
-                .iter()
-                .rfind(|(given, _)| given == name)
-                .map_or(default.into(), |(_, value)| unescape(value));
-            if given.is_empty() { Err(Failure::new(format!("{name} cannot be empty"))) } else { Ok(given) }
+        let mut given = LineSettings::gather(args.reader_config.as_deref(), &args.property)?;
+        let mut separator = |name, default| {
+            let separator = Some(given.exact(name, default)).filter(|text| !text.is_empty());
+            separator.ok_or_else(|| Failure::new(format!("{name} cannot be empty")))
         };
         let key_separator = separator("key.separator", "\t")?;
         let headers = [
@@ -45,8 +38,8 @@ impl Format {
             separator("headers.separator", ",")?,
             separator("headers.key.separator", ":")?,
         ];
-        let (has_key, has_headers) = (reader.flag("parse.key")?, reader.flag("parse.headers")?);
-        if has_key.is_none() && args.property.iter().any(|(name, _)| name == "key.separator") {
+        let (has_key, has_headers) = (given.reader.flag("parse.key")?, given.reader.flag("parse.headers")?);
+        if has_key.is_none() && given.has("key.separator") {
             return Err(Failure::new("key.separator has no effect without --property parse.key=true; add that"));
         }
         let text = Text {
@@ -56,10 +49,10 @@ impl Format {
                 .as_deref()
                 .map(unescape)
                 .or((has_key == Some(true)).then_some(key_separator)),
-            null_marker: reader.text("null.marker"),
-            is_lenient: reader.flag("ignore.error")? == Some(true),
+            null_marker: given.reader.text("null.marker"),
+            is_lenient: given.reader.flag("ignore.error")? == Some(true),
         };
-        reader.finish("--property")?;
+        given.reader.finish("--property")?;
         Ok(Self::Text(text))
     }
 

@@ -5,10 +5,10 @@ mod format;
 mod lines;
 
 use std::collections::VecDeque;
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use bytes::Bytes;
-use clap::Parser;
 use ottla_cli::Failure;
 use ottla_client::{Delivery, Producer};
 
@@ -16,7 +16,7 @@ use crate::args::Args;
 use crate::format::Format;
 
 pub fn main() -> ExitCode {
-    ottla_cli::run(produce(Args::parse()))
+    ottla_cli::run(produce(ottla_cli::parse_arguments()))
 }
 
 /// The lines that are on their way, in order, and how those that have finished fared.
@@ -69,7 +69,7 @@ impl Tally {
 
 async fn produce(args: Args) -> Result<(), Failure> {
     let (format, config) = (Format::new(&args)?, args.config()?);
-    let mut groups = lines::read_in_background(args.file.as_deref()).map_err(Failure::new)?;
+    let (mut groups, progress) = lines::read_in_background(args.file.as_deref()).map_err(Failure::new)?;
     let producer = Producer::connect(&config).await.map_err(ottla_cli::explain_connecting)?;
     let (mut tally, interrupted) = (Tally::default(), ottla_cli::interrupted()?);
 
@@ -97,6 +97,10 @@ async fn produce(args: Args) -> Result<(), Failure> {
     tokio::select! {
         () = settle_all => {}
         () = ottla_cli::interrupted()? => tally.fail("interrupted".into()),
+    }
+    progress.finish_and_clear();
+    if tally.first_failure.is_none() && io::stderr().is_terminal() {
+        drop(writeln!(io::stderr(), "lines written: {}", tally.acknowledged));
     }
     tally.verdict()
 }

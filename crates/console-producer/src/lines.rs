@@ -5,25 +5,36 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use bytes::Bytes;
+use indicatif::{ProgressBar, ProgressStyle};
 use tokio::sync::mpsc;
 
 /// Less than the producer's buffer, and more than any topic takes unless its limit is raised.
-pub const MAX_LINE_BYTES: usize = 30 << 20;
+const MAX_LINE_BYTES: usize = 30 << 20;
 const READ_BYTES: usize = 256 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+const PROGRESS_TEMPLATE: &str = "{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left";
+
+type Groups = mpsc::Receiver<Result<Vec<Bytes>, String>>;
+
 /// Lines without their endings, in the groups in which they arrived. An error is the last item.
-pub fn read_in_background(file: Option<&Path>) -> Result<mpsc::Receiver<Result<Vec<Bytes>, String>>, String> {
-    let input: Box<dyn Read + Send> = match file {
-        Some(path) => Box::new(File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?),
-        None => Box::new(io::stdin()),
+pub fn read_in_background(file: Option<&Path>) -> Result<(Groups, ProgressBar), String> {
+    let (input, progress): (Box<dyn Read + Send>, _) = match file {
+        Some(path) => {
+            let file = File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            // It draws only on a terminal.
+            let progress = ProgressBar::new(file.metadata().map_or(0, |about| about.len()));
+            let style = ProgressStyle::with_template(PROGRESS_TEMPLATE).expect("the template is sound");
+            (Box::new(progress.wrap_read(file)), progress.with_style(style))
+        }
+        None => (Box::new(io::stdin()), ProgressBar::hidden()),
     };
     let (groups, receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
         let result = read(input, |group| groups.blocking_send(Ok(group)).is_ok());
         drop(result.map_err(|fault| groups.blocking_send(Err(fault))));
     });
-    Ok(receiver)
+    Ok((receiver, progress))
 }
 
 fn read(input: impl Read, mut deliver: impl FnMut(Vec<Bytes>) -> bool) -> Result<(), String> {

@@ -4,8 +4,9 @@ use ottla_protocol::{Api, ErrorCode};
 
 use super::Admin;
 use super::topics::only;
+use crate::GroupMember;
 use crate::client::{Lane, REQUEST_TIMEOUT, retry};
-use crate::coordinator::Coordinator;
+use crate::coordinator::{Coordinator, Mark};
 use crate::{Error, Offsets, Result, TopicPartition};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,12 +105,14 @@ impl Admin {
     }
 
     pub async fn group_offsets(&self, id: &str) -> Result<Offsets> {
-        Coordinator::new(&self.client, id).committed(false).await
+        Coordinator::new(&self.client, id).committed(false).await.map(Mark::offsets)
     }
 
     /// Refused while the group has members.
     pub async fn set_group_offsets(&self, id: &str, offsets: &Offsets) -> Result<()> {
-        Coordinator::new(&self.client, id).commit(None, offsets).await
+        let (coordinator, member, marks) =
+            (Coordinator::new(&self.client, id), GroupMember::outsider(id.into()), Mark::all(offsets));
+        retry(REQUEST_TIMEOUT, || coordinator.try_commit(&member, &marks)).await
     }
 }
 

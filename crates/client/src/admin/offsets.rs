@@ -6,7 +6,7 @@ use ottla_protocol::messages::{ListOffsetsPartition, ListOffsetsRequest, ListOff
 use tokio::time::{Instant, sleep};
 
 use super::Admin;
-use crate::client::{Lane, RETRY_DELAY};
+use crate::client::{Lane, REQUEST_TIMEOUT, RETRY_DELAY};
 use crate::{Error, Result, TopicPartition, by_topic};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -79,14 +79,18 @@ impl Admin {
             timeout_ms: super::CHANGE_TIMEOUT_MS,
             ..Default::default()
         };
-        let answers = self.client.ask_leader(leader, Lane::Quick, &partitions[0], &request).await.map(|response| {
-            let all =
-                response.topics.iter().flat_map(|topic| topic.partitions.iter().map(|listed| (&topic.name, listed)));
-            all.map(|(topic, listed)| {
-                (TopicPartition::new(topic, listed.partition_index), (listed.error_code, listed.offset))
-            })
-            .collect::<HashMap<_, _>>()
-        });
+        let answers = self.client.ask_leader(leader, Lane::Quick, &partitions[0], &request, REQUEST_TIMEOUT).await.map(
+            |response| {
+                let all = response
+                    .topics
+                    .iter()
+                    .flat_map(|topic| topic.partitions.iter().map(|listed| (&topic.name, listed)));
+                all.map(|(topic, listed)| {
+                    (TopicPartition::new(topic, listed.partition_index), (listed.error_code, listed.offset))
+                })
+                .collect::<HashMap<_, _>>()
+            },
+        );
         let result = |partition| {
             let (code, offset) =
                 *answers.as_ref().map_err(Clone::clone)?.get(partition).ok_or_else(|| Error::unanswered(partition))?;

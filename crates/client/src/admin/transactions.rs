@@ -142,7 +142,7 @@ impl Admin {
         let attempt = || async {
             self.client.refresh([partition]).await;
             let leader = self.client.routes().leader(partition)?;
-            read(self.client.ask_leader(leader, Lane::Admin, partition, request).await?)
+            read(self.client.ask_leader(leader, Lane::Admin, partition, request, REQUEST_TIMEOUT).await?)
         };
         retry(REQUEST_TIMEOUT, attempt).await
     }

@@ -1,51 +1,93 @@
-//! From fetched bytes to records.
+//! From fetched bytes to records, a batch at a time.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
-use ottla_protocol::messages::FetchedPartition;
-use ottla_protocol::records::{self, BatchError, RecordReader};
+use bytes::{Buf, Bytes};
+use ottla_protocol::messages::{AbortedTransaction, FetchedPartition};
+use ottla_protocol::records::{self, BatchError, BatchHeader, RecordReader};
 
 use super::ConsumedRecord;
 use crate::TopicPartition;
+use crate::coordinator::Mark;
 
 const MAX_INFLATED_BYTES: usize = 1 << 30;
-/// Decoding stops after the batch that passes this, and the rest is fetched again.
-const FULL_POLL_BYTES: usize = 32 << 20;
 
-/// Adds the records from `position` on, and moves `position` past each batch that was whole and sound.
-pub fn decode(
-    partition: &TopicPartition,
-    fetched: FetchedPartition,
-    position: &mut i64,
-    out: &mut Vec<ConsumedRecord>,
-) -> Result<(), BatchError> {
-    let (bytes, mut inflated_bytes) = (&fetched.records.into_bytes().freeze(), 0);
-    let (mut to_come, mut aborting) = (fetched.aborted_transactions.unwrap_or_default(), HashSet::new());
-    to_come.sort_by_key(|aborted| std::cmp::Reverse(aborted.first_offset));
-    // Kafka may end a fetch in the middle of a batch.
-    for batch in records::batches(bytes).take_while(|batch| *batch != Err(BatchError::Cut)) {
-        let (header, batch) = batch?;
+/// What is left of one partition's part of a fetch.
+pub struct Unread {
+    bytes: Bytes,
+    /// The last comes first.
+    to_come: Vec<AbortedTransaction>,
+    aborting: HashSet<i64>,
+    /// The records of the open batch, and the place after it.
+    ready: VecDeque<ConsumedRecord>,
+    after_ready: Option<Mark>,
+}
+
+impl Unread {
+    pub fn new(fetched: FetchedPartition) -> Self {
+        let mut to_come = fetched.aborted_transactions.unwrap_or_default();
+        to_come.sort_by_key(|aborted| std::cmp::Reverse(aborted.first_offset));
+        let bytes = fetched.records.into_bytes().freeze();
+        Self { bytes, to_come, aborting: HashSet::new(), ready: VecDeque::new(), after_ready: None }
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The place after the last whole batch.
+    pub fn end(&self) -> Option<Mark> {
+        records::batches(&self.bytes).map_while(Result::ok).last().map(|(header, _)| after(&header))
+    }
+
+    /// Adds records from `mark` on until `out` has `most`, and moves `mark` along. True when nothing is left.
+    pub fn take(
+        &mut self,
+        partition: &TopicPartition,
+        mark: &mut Mark,
+        most: usize,
+        out: &mut Vec<ConsumedRecord>,
+    ) -> Result<bool, BatchError> {
+        loop {
+            let count = self.ready.len().min(most.saturating_sub(out.len()));
+            if let Some(last) = count.checked_sub(1).map(|index| &self.ready[index]) {
+                *mark = Mark { offset: last.offset + 1, epoch: last.leader_epoch };
+            }
+            out.extend(self.ready.drain(..count));
+            if !self.ready.is_empty() {
+                return Ok(false);
+            }
+            *mark = self.after_ready.take().filter(|after| after.offset >= mark.offset).unwrap_or(*mark);
+            if !self.open_batch(partition, mark.offset)? {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn open_batch(&mut self, partition: &TopicPartition, from: i64) -> Result<bool, BatchError> {
+        // Kafka may end a fetch in the middle of a batch.
+        let next = records::batches(&self.bytes).next().filter(|batch| *batch != Err(BatchError::Cut));
+        let Some((header, batch)) = next.transpose()? else { return Ok(false) };
         records::check_crc(batch)?;
-        while let Some(aborted) = to_come.pop_if(|aborted| aborted.first_offset < header.end_offset()) {
-            aborting.insert(aborted.producer_id);
+        while let Some(aborted) = self.to_come.pop_if(|aborted| aborted.first_offset < header.end_offset()) {
+            self.aborting.insert(aborted.producer_id);
         }
         if header.is_control() {
-            aborting.remove(&header.producer_id);
-        } else if !(header.is_transactional() && aborting.contains(&header.producer_id)) {
+            self.aborting.remove(&header.producer_id);
+        } else if !(header.is_transactional() && self.aborting.contains(&header.producer_id)) {
             let plain = match records::inflate(&header, batch, MAX_INFLATED_BYTES)? {
-                Cow::Borrowed(plain) => bytes.slice_ref(plain),
+                Cow::Borrowed(plain) => self.bytes.slice_ref(plain),
                 Cow::Owned(plain) => plain.into(),
             };
-            inflated_bytes += plain.len();
             let share = |field: Option<&[u8]>| field.map(|field| plain.slice_ref(field));
             for record in RecordReader::new(&header, &plain) {
                 let record = record?;
-                if record.offset >= *position {
-                    *position = record.offset + 1;
-                    out.push(ConsumedRecord {
+                if record.offset >= from {
+                    self.ready.push_back(ConsumedRecord {
                         partition: partition.clone(),
                         offset: record.offset,
+                        leader_epoch: header.leader_epoch,
                         timestamp: record.timestamp,
                         has_log_append_time: header.has_log_append_time(),
                         key: share(record.key),
@@ -58,10 +100,12 @@ pub fn decode(
                 }
             }
         }
-        *position = header.end_offset().max(*position);
-        if inflated_bytes > FULL_POLL_BYTES {
-            break;
-        }
+        self.after_ready = Some(after(&header));
+        self.bytes.advance(header.size);
+        Ok(true)
     }
-    Ok(())
+}
+
+fn after(header: &BatchHeader) -> Mark {
+    Mark { offset: header.end_offset(), epoch: header.leader_epoch }
 }

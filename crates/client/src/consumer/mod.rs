@@ -1,33 +1,80 @@
-//! Reading partitions from their leaders.
+//! Reading partitions from their leaders, alone or in a group.
 
+mod commits;
 mod decode;
+mod fetch;
 mod group;
-mod membership;
+mod handover;
+mod locate;
 mod peek;
+mod readings;
+mod settings;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use ottla_protocol::ErrorCode;
-use ottla_protocol::messages::{FetchPartition, FetchRequest, FetchTopic, FetchedPartition};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use futures_util::future::OptionFuture;
+use futures_util::{Stream, stream};
+use tokio::sync::Notify;
+use tokio::time::sleep_until;
 
-pub use self::group::{GroupConsumer, GroupMember};
-use crate::admin::OffsetAt;
-use crate::client::{Lane, RETRY_DELAY, WARNING_DELAY};
-use crate::{Admin, Client, Error, Result, TopicPartition, by_topic};
+use self::commits::Commits;
+pub use self::group::GroupMember;
+use self::group::{Membership, Subscription};
+pub use self::handover::Rebalance;
+use self::readings::Readings;
+use self::settings::Settings;
+use crate::client::retry;
+use crate::coordinator::{Coordinator, Mark, Marks};
+use crate::{Admin, Client, Config, Error, Offsets, Result, TopicPartition};
 
-const MAX_WAIT_MS: i32 = 500;
-const PARTITION_FETCH_BYTES: i32 = 1 << 20;
-const FETCH_BYTES: i32 = 16 << 20;
+/// Reads the partitions that it is [assigned](Self::assign), or its share of the topics that it
+/// [subscribes](Self::subscribe) to. It rides out the death of any broker.
+///
+/// Partitions change hands, and automatic commits happen, only while it is polled. So a record that is dealt with
+/// before the next poll is dealt with at least once, and more than once only if a member dies.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> ottla_client::Result<()> {
+/// # let node = ottla_test_node::Node::start();
+/// # let servers = &node.address;
+/// # node.write("poems", &["so much depends"]);
+/// use ottla_client::{Config, Consumer};
+///
+/// let config = Config::new().set("bootstrap.servers", servers).set("group.id", "readers");
+/// let mut consumer = Consumer::connect(&config.set("auto.offset.reset", "earliest")).await?;
+/// consumer.subscribe(&["poems"])?;
+/// for record in consumer.poll().await? {
+///     assert_eq!(record.value_as::<String>()?, "so much depends");
+/// }
+/// consumer.close().await
+/// # }
+/// ```
+pub struct Consumer {
+    client: Client,
+    settings: Arc<Settings>,
+    readings: Readings,
+    membership: Membership,
+    /// With a `group.id`.
+    commits: Option<Commits>,
+    /// Where to begin in a partition for which the group has no offset.
+    first: Option<Position>,
+    /// The partitions that the caller has been told it is about to lose.
+    revoking: Vec<TopicPartition>,
+    listener: Option<Box<Listener>>,
+    wakeup: Wakeup,
+}
+
+type Listener = dyn FnMut(&mut Consumer, &Rebalance) + Send + Sync;
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ConsumedRecord {
     pub partition: TopicPartition,
     pub offset: i64,
+    /// Of the leader that stored it.
+    pub leader_epoch: i32,
     /// Milliseconds since 1970.
     pub timestamp: i64,
     /// The time is the broker's rather than the producer's.
@@ -37,260 +84,264 @@ pub struct ConsumedRecord {
     pub headers: Vec<(String, Option<Bytes>)>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Start {
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Position {
     Beginning,
     End,
     Offset(i64),
+    /// The first record from this time on, in milliseconds since 1970; or the end, if there is none.
+    Time(i64),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Isolation {
-    /// Every record, even of transactions that are open or were aborted.
-    ReadUncommitted = 0,
-    ReadCommitted = 1,
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// There may be none, as when a position has only moved past a transaction's marker.
+    Records(Vec<ConsumedRecord>),
+    Rebalance(Rebalance),
 }
 
-impl Isolation {
-    /// Where a partition ends for a reader at this level.
-    pub fn end(self) -> OffsetAt {
-        if self == Self::ReadCommitted { OffsetAt::LastStable } else { OffsetAt::Latest }
+/// Ends a consumer's wait from any thread or task.
+#[derive(Clone, Default)]
+pub struct Wakeup(Arc<Notify>);
+
+impl Wakeup {
+    /// The poll that is waiting, or else the next one, fails with [`Error::Wakeup`].
+    pub fn wakeup(&self) {
+        self.0.notify_one();
     }
-}
-
-pub struct Consumer {
-    client: Client,
-    isolation: Isolation,
-    /// Where to go on from a position that is out of range.
-    reset: Start,
-    positions: BTreeMap<TopicPartition, Start>,
-    /// The partitions that a task is working on.
-    busy: HashSet<TopicPartition>,
-    /// At most one fetch per leader, since the second would wait behind the first.
-    busy_leaders: HashSet<i32>,
-    tasks: JoinSet<Done>,
-    /// The partitions whose last attempt failed: when to warn of it, and why.
-    stalled: BTreeMap<TopicPartition, (Option<Instant>, Error)>,
-    /// Reported once the records before it have been.
-    failure: Option<Error>,
-}
-
-/// A task's results, each with the position that it started from.
-struct Done {
-    leader: Option<i32>,
-    results: Vec<(TopicPartition, Start, Result<Progress>)>,
-}
-
-enum Progress {
-    Located(i64),
-    Fetched(Box<FetchedPartition>),
 }
 
 impl Consumer {
-    /// `reset` is `Beginning` or `End`: where to go on when the records at a position are gone.
-    pub fn new(client: &Client, reset: Start, isolation: Isolation) -> Self {
-        let (positions, busy, busy_leaders, tasks, stalled, failure) = Default::default();
-        Self { client: client.clone(), isolation, reset, positions, busy, busy_leaders, tasks, stalled, failure }
+    pub async fn connect(config: &Config) -> Result<Self> {
+        let settings = Arc::new(Settings::read(config)?);
+        let client = Client::connect_as(&settings.bootstrap_servers, settings.client_id.as_deref()).await?;
+        let coordinator = settings.group_id.as_deref().map(|group| Coordinator::new(&client, group));
+        let membership = Membership::new(client.clone(), settings.clone(), coordinator.clone());
+        Ok(Self {
+            readings: Readings::new(client.clone(), settings.clone(), coordinator.clone()),
+            commits: coordinator.map(|it| Commits::start(it, settings.clone(), membership.standing.subscribe())),
+            first: settings.reset,
+            revoking: Vec::new(),
+            listener: None,
+            wakeup: Wakeup::default(),
+            membership,
+            client,
+            settings,
+        })
     }
 
-    /// Begins to read a partition, or moves to another place in it.
-    pub fn assign(&mut self, partition: TopicPartition, start: Start) {
-        self.positions.insert(partition, start);
+    /// The names of the settings that [`connect`](Self::connect) takes.
+    pub fn setting_names() -> Vec<&'static str> {
+        Config::names(|reader| drop(Settings::take(reader)))
     }
 
-    pub fn unassign(&mut self, partition: &TopicPartition) {
-        self.positions.remove(partition);
-        self.stalled.remove(partition);
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
-    /// The partitions that cannot be read at present, each with its last failure. `poll` keeps trying them.
-    pub fn stalled(&self) -> impl Iterator<Item = (&TopicPartition, &Error)> {
-        self.stalled.iter().map(|(partition, (_, error))| (partition, error))
-    }
-
-    /// Waits for at least one record, through any broker's failure. Safe to cancel.
-    pub async fn poll(&mut self) -> Result<Vec<ConsumedRecord>> {
-        loop {
-            let records = self.advance().await?;
-            if !records.is_empty() {
-                return Ok(records);
-            }
+    /// Replaces any earlier subscription. With no `group.id`, it reads every partition of the topics, and those that
+    /// appear later from their beginning.
+    pub fn subscribe(&mut self, topics: &[&str]) -> Result<()> {
+        if topics.is_empty() {
+            return Err(Error::Invalid("subscribe needs at least one topic".into()));
         }
+        self.subscribe_to(Subscription::Names(topics.iter().map(ToString::to_string).collect()))
     }
 
-    /// The offset of the next record to be given. `None` until a start at the beginning or end has been looked up.
-    pub fn position(&self, partition: &TopicPartition) -> Option<i64> {
-        if let Some(Start::Offset(offset)) = self.positions.get(partition) { Some(*offset) } else { None }
+    /// The regular expression must match a whole name. New topics are noticed within `metadata.max.age.ms`.
+    pub fn subscribe_pattern(&mut self, pattern: &str) -> Result<()> {
+        self.subscribe_to(Subscription::pattern(pattern)?)
     }
 
-    /// Like [`poll`](Self::poll), but it also returns when only a position may have moved, as past a marker.
-    pub async fn advance(&mut self) -> Result<Vec<ConsumedRecord>> {
-        let mut records = Vec::new();
-        self.failure.take().map_or(Ok(()), Err)?;
-        self.start_tasks();
-        let Some(done) = self.tasks.join_next().await else { return std::future::pending().await };
-        let done = done.map_err(|_| Error::Invalid("the runtime is shutting down".into()))?;
-        self.busy_leaders.retain(|leader| Some(*leader) != done.leader);
-        for (partition, from, result) in done.results {
-            self.busy.remove(&partition);
-            if self.positions.get(&partition) == Some(&from) {
-                self.failure = self.take(&partition, result, &mut records).err().or(self.failure.take());
-            }
+    /// The partitions that such a subscription would cover at present.
+    pub async fn partitions_matching(&self, pattern: &str) -> Result<Vec<TopicPartition>> {
+        let subscription = Subscription::pattern(pattern)?;
+        let topics = retry(self.settings.api_timeout, || subscription.look_up(&self.client, &self.settings)).await?;
+        Ok(group::partitions_of(&topics).collect())
+    }
+
+    fn subscribe_to(&mut self, subscription: Subscription) -> Result<()> {
+        if !self.membership.is_subscribed() && self.readings.partitions().next().is_some() {
+            return Err(Error::Invalid("this consumer was assigned partitions; call assign with none first".into()));
         }
-        // The next fetch runs while the caller works.
-        self.start_tasks();
-        Ok(records)
-    }
-
-    fn take(
-        &mut self,
-        partition: &TopicPartition,
-        result: Result<Progress>,
-        records: &mut Vec<ConsumedRecord>,
-    ) -> Result<()> {
-        let Some(position) = self.positions.get_mut(partition) else { return Ok(()) };
-        let stalled = self.stalled.remove(partition);
-        match (result, position) {
-            (Ok(Progress::Located(offset)), position) => *position = Start::Offset(offset),
-            (Ok(Progress::Fetched(fetched)), Start::Offset(offset)) => {
-                decode::decode(partition, *fetched, offset, records).map_err(|error| {
-                    Error::Protocol(format!("{partition} cannot be read at offset {offset}: {error}"))
-                })?;
-            }
-            (Err(error), position)
-                if error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE) && !matches!(self.reset, Start::Offset(_)) =>
-            {
-                tracing::warn!(
-                    "{partition} no longer has the next record; going on from its {}",
-                    if self.reset == Start::End { "end" } else { "oldest" }
-                );
-                *position = self.reset;
-            }
-            (Err(error), _) if !error.is_retriable() => return Err(error),
-            (Err(error), _) => {
-                let mut warn_at = stalled.map_or(Some(Instant::now() + WARNING_DELAY), |(warn_at, _)| warn_at);
-                if warn_at.take_if(|time| *time <= Instant::now()).is_some() {
-                    tracing::warn!("still trying to read {partition}: {error}");
-                }
-                self.stalled.insert(partition.clone(), (warn_at, error));
-            }
-            (Ok(Progress::Fetched(_)), _) => {}
-        }
+        self.membership.subscribe(subscription);
         Ok(())
     }
 
-    fn start_tasks(&mut self) {
-        let mut fetches: HashMap<Option<i32>, Vec<(TopicPartition, i64)>> = HashMap::new();
-        let (mut beginnings, mut ends) = (Vec::new(), Vec::new());
-        for (partition, position) in &self.positions {
-            let leader = self.client.routes().leader(partition).ok();
-            let must_wait = matches!(position, Start::Offset(_))
-                && leader.is_some_and(|leader| self.busy_leaders.contains(&leader));
-            if must_wait || !self.busy.insert(partition.clone()) {
-                continue;
+    /// Reads exactly these, as no group's member. Each begins at the offset that `group.id` has committed, or else by
+    /// `auto.offset.reset`, unless [`seek`](Self::seek) moves it.
+    pub fn assign(&mut self, partitions: &[TopicPartition]) -> Result<()> {
+        if self.membership.is_subscribed() {
+            return Err(Error::Invalid("this consumer has a subscription; call unsubscribe first".into()));
+        }
+        let kept: std::collections::HashSet<_> = partitions.iter().collect();
+        let dropped: Vec<_> = self.readings.partitions().filter(|key| !kept.contains(key)).cloned().collect();
+        if let Some(commits) = self.commits.as_ref().filter(|_| self.settings.auto_commit_interval.is_some()) {
+            commits.send(self.readings.positions(), drop);
+        }
+        dropped.iter().for_each(|partition| self.readings.remove(partition));
+        partitions.iter().for_each(|partition| self.readings.add(partition.clone(), self.first));
+        Ok(())
+    }
+
+    pub fn assignment(&self) -> Vec<TopicPartition> {
+        self.readings.partitions().cloned().collect()
+    }
+
+    /// Where to begin in a partition that has no committed offset. `auto.offset.reset` then covers only a position
+    /// that is out of range.
+    pub fn start_at(&mut self, position: Position) {
+        self.first = Some(position);
+    }
+
+    pub fn seek(&mut self, partition: &TopicPartition, position: Position) -> Result<()> {
+        self.readings.seek(partition, position)
+    }
+
+    /// The offset of the next record to be given. `None` until a poll has looked it up.
+    pub fn position(&self, partition: &TopicPartition) -> Option<i64> {
+        self.readings.position(partition).map(|mark| mark.offset)
+    }
+
+    /// Those that are known. They are what a commit would store.
+    pub fn positions(&self) -> Offsets {
+        Mark::offsets(self.readings.positions())
+    }
+
+    /// Where the partitions end at present, under this consumer's `isolation.level`.
+    pub async fn end_offsets(&self, partitions: &[TopicPartition]) -> Result<Offsets> {
+        let admin = Admin::new(&self.client);
+        let ends = admin.offsets(partitions, self.settings.fetch.end(), self.settings.api_timeout).await;
+        ends.into_iter().map(|(partition, end)| Ok((partition, end?))).collect()
+    }
+
+    /// The partition keeps its position, and gives no records until it is resumed or assigned anew.
+    pub fn pause(&mut self, partition: &TopicPartition) -> Result<()> {
+        self.readings.set_paused(partition, true)
+    }
+
+    pub fn resume(&mut self, partition: &TopicPartition) -> Result<()> {
+        self.readings.set_paused(partition, false)
+    }
+
+    /// The partitions that cannot be read at present, each with its last failure. Polls keep trying them.
+    pub fn stalled(&self) -> impl Iterator<Item = (&TopicPartition, &Error)> {
+        self.readings.stalled()
+    }
+
+    pub fn wakeup_handle(&self) -> Wakeup {
+        self.wakeup.clone()
+    }
+
+    /// Called inside a poll, and by `unsubscribe` and `close`. It may seek, pause and
+    /// [`commit_async`](Self::commit_async); partitions are handed on only once such commits have finished.
+    /// To await something at that point, use [`next_event`](Self::next_event) instead.
+    pub fn on_rebalance(&mut self, listener: impl FnMut(&mut Self, &Rebalance) + Send + Sync + 'static) {
+        self.listener = Some(Box::new(listener));
+    }
+
+    /// Waits for at least one record, and gives at most `max.poll.records`. Cancelling it loses nothing, and after an
+    /// error it can be called again.
+    pub async fn poll(&mut self) -> Result<Vec<ConsumedRecord>> {
+        // Heartbeats and fetches get their turn even if the caller never waits for anything else.
+        tokio::task::yield_now().await;
+        self.poll_up_to(usize::MAX).await
+    }
+
+    /// One record at a time, so that a position never passes what has been given. It does not end, even after an error.
+    pub fn stream(&mut self) -> impl Stream<Item = Result<ConsumedRecord>> + Send + Unpin + '_ {
+        Box::pin(stream::unfold(self, |consumer| async {
+            let record = consumer.poll_up_to(1).await.map(|mut records| records.remove(0));
+            Some((record, consumer))
+        }))
+    }
+
+    async fn poll_up_to(&mut self, most: usize) -> Result<Vec<ConsumedRecord>> {
+        loop {
+            match self.next_event(most).await? {
+                Event::Records(records) if !records.is_empty() => return Ok(records),
+                _ => {}
             }
-            match position {
-                Start::Beginning => beginnings.push(partition.clone()),
-                Start::End => ends.push(partition.clone()),
-                Start::Offset(offset) => fetches.entry(leader).or_default().push((partition.clone(), *offset)),
+        }
+    }
+
+    /// Like [`poll`](Self::poll) with a limit of its own, but it also returns for a rebalance. After
+    /// [`Rebalance::Revoking`] the partitions stay with this member until the next call.
+    pub async fn next_event(&mut self, most_records: usize) -> Result<Event> {
+        let (_polling, wakeup) = (self.membership.polling(), self.wakeup.clone());
+        tokio::task::coop::consume_budget().await;
+        tokio::select! {
+            biased;
+            () = wakeup.0.notified() => Err(Error::Wakeup),
+            event = self.work(most_records.clamp(1, self.settings.max_poll_records)) => event,
+        }
+    }
+
+    async fn work(&mut self, most: usize) -> Result<Event> {
+        if !self.membership.is_subscribed() && self.readings.partitions().next().is_none() {
+            return Err(Error::Invalid("there is nothing to read; call subscribe or assign first".into()));
+        }
+        loop {
+            if let Some(rebalance) = self.follow_group().await? {
+                self.tell_listener(&rebalance);
+                return Ok(Event::Rebalance(rebalance));
+            }
+            let Self { commits, readings, membership, .. } = self;
+            let commit_at = commits.as_mut().and_then(|commits| commits.tick(readings.moves, || readings.positions()));
+            tokio::select! {
+                biased;
+                records = readings.advance(most) => return records.map(Event::Records),
+                _ = membership.news.changed() => membership.news.mark_changed(),
+                Some(()) = OptionFuture::from(commit_at.map(sleep_until)) => {}
             }
         }
-        for (start, partitions) in
-            [(Start::Beginning, beginnings), (Start::End, ends)].into_iter().filter(|(_, all)| !all.is_empty())
-        {
-            self.tasks.spawn(locate(Admin::new(&self.client), self.isolation, start, partitions));
+    }
+
+    fn commits(&self) -> Result<&Commits> {
+        self.commits.as_ref().ok_or_else(|| Error::Invalid("offsets belong to a group; set group.id".into()))
+    }
+
+    /// Stores every position. It waits, and retries for up to `default.api.timeout.ms`. After [`Error::CommitFailed`]
+    /// the records will be read again, and the next poll joins anew.
+    pub async fn commit(&self) -> Result<()> {
+        self.commits()?.wait_for(self.readings.positions()).await
+    }
+
+    /// Like [`commit`](Self::commit). Each offset is that of the next record to read.
+    pub async fn commit_offsets(&self, offsets: &Offsets) -> Result<()> {
+        self.commits()?.wait_for(Mark::all(offsets)).await
+    }
+
+    /// Stores the given offsets, or every position, in the background and in order with other commits. It does not
+    /// retry, since the next commit makes up for it.
+    pub fn commit_async(&self, offsets: Option<&Offsets>, callback: impl FnOnce(Result<()>) + Send + 'static) {
+        let marks: Marks = offsets.map_or_else(|| self.readings.positions(), Mark::all);
+        match self.commits() {
+            Ok(commits) => commits.send(marks, callback),
+            Err(error) => callback(Err(error)),
         }
-        for (leader, wanted) in fetches {
-            self.busy_leaders.extend(leader);
-            self.tasks.spawn(fetch(self.client.clone(), self.isolation, leader, wanted));
-        }
     }
-}
 
-async fn locate(admin: Admin, isolation: Isolation, start: Start, partitions: Vec<TopicPartition>) -> Done {
-    let at = if start == Start::Beginning { OffsetAt::Earliest } else { isolation.end() };
-    let offsets = admin.offsets(&partitions, at, Duration::from_millis(MAX_WAIT_MS as u64)).await;
-    Done {
-        leader: None,
-        results: offsets
-            .into_iter()
-            .map(|(partition, offset)| (partition, start, offset.map(Progress::Located)))
-            .collect(),
+    /// Every offset that the group has stored.
+    pub async fn committed(&self) -> Result<Offsets> {
+        Ok(Mark::offsets(self.membership.coordinator()?.committed(true).await?))
     }
-}
 
-async fn fetch(
-    client: Client,
-    isolation: Isolation,
-    leader: Option<i32>,
-    mut wanted: Vec<(TopicPartition, i64)>,
-) -> Done {
-    // The first in a request is served first, so none may always be last.
-    fastrand::shuffle(&mut wanted);
-    let mut answers = match leader {
-        Some(leader) => ask(&client, isolation, leader, &wanted, MAX_WAIT_MS, PARTITION_FETCH_BYTES).await,
-        None => Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, "no leader")),
-    };
-    let results = wanted.into_iter().map(|(partition, offset)| {
-        let fetched = answers
-            .as_mut()
-            .map_err(|error| error.clone())
-            .and_then(|all| all.remove(&partition).ok_or_else(|| Error::unanswered(&partition)));
-        let checked = fetched.and_then(|fetched| {
-            Error::check(fetched.error_code, None, &partition).map(|()| Progress::Fetched(Box::new(fetched)))
-        });
-        (partition, Start::Offset(offset), checked)
-    });
-    let results: Vec<_> = results.collect();
-    let failed: Vec<_> = results
-        .iter()
-        .filter(|(.., result)| result.as_ref().is_err_and(Error::is_retriable))
-        .map(|(key, ..)| key)
-        .collect();
-    if !failed.is_empty() {
-        sleep(RETRY_DELAY * 2).await;
-        client.refresh(failed).await;
+    /// For [`Producer::send_offsets_to_transaction`](crate::Producer::send_offsets_to_transaction).
+    pub fn member(&self) -> Result<GroupMember> {
+        Ok(self.membership.standing.borrow().member(self.membership.coordinator()?, &self.settings))
     }
-    Done { leader, results }
-}
 
-async fn ask(
-    client: &Client,
-    isolation: Isolation,
-    leader: i32,
-    wanted: &[(TopicPartition, i64)],
-    max_wait_ms: i32,
-    partition_max_bytes: i32,
-) -> Result<HashMap<TopicPartition, FetchedPartition>> {
-    let partitions = wanted.iter().map(|(key, fetch_offset)| {
-        let fetch_offset = *fetch_offset;
-        (
-            key.clone(),
-            FetchPartition { partition: key.partition, fetch_offset, partition_max_bytes, ..Default::default() },
-        )
-    });
-    let mut topics: Vec<_> = by_topic(partitions)
-        .map(|(topic, partitions)| FetchTopic { topic, partitions, ..Default::default() })
-        .collect();
-    fastrand::shuffle(&mut topics);
-    let request = FetchRequest {
-        max_wait_ms,
-        min_bytes: 1,
-        isolation_level: isolation as i8,
-        max_bytes: FETCH_BYTES,
-        topics,
-        ..Default::default()
-    };
-    let response = client.ask_leader(leader, Lane::Fetch, &wanted[0].0, &request).await?;
-    Error::check(response.error_code, None, "fetching")?;
-    let mut answers = HashMap::new();
-    for topic in response.responses {
-        answers.extend(
-            topic
-                .partitions
-                .into_iter()
-                .map(|fetched| (TopicPartition::new(&topic.topic, fetched.partition_index), fetched)),
-        );
+    /// Commits if that is automatic, and leaves the group. If the consumer is only dropped, the other members wait for
+    /// its session to end.
+    pub async fn close(mut self) -> Result<()> {
+        self.let_go(true).await
     }
-    Ok(answers)
+
+    /// Like [`close`](Self::close), but the consumer can subscribe or be assigned again.
+    pub async fn unsubscribe(&mut self) -> Result<()> {
+        self.let_go(false).await
+    }
 }

@@ -4,13 +4,24 @@ use std::collections::{BTreeMap, HashMap};
 
 use futures_util::future::join_all;
 
-use super::{Isolation, ask, decode};
+use super::decode::Unread;
+use super::fetch::{self, Wanted};
+use super::settings::FetchLimits;
+use crate::client::REQUEST_TIMEOUT;
+use crate::coordinator::Mark;
 use crate::{Admin, Offsets, TopicPartition};
 
 /// Markers and the gaps that compaction leaves take a fetch each, as does each response's size limit.
 const MAX_ROUNDS: usize = 32;
-/// Enough for most batches. A larger one comes when it is first in its response.
-const PEEK_BYTES: i32 = 64 << 10;
+const LIMITS: FetchLimits = FetchLimits {
+    reads_committed: false,
+    min_bytes: 1,
+    max_bytes: 16 << 20,
+    // Enough for most batches. A larger one comes when it is first in its response.
+    partition_bytes: 64 << 10,
+    max_wait: std::time::Duration::ZERO,
+    request_timeout: REQUEST_TIMEOUT,
+};
 
 impl Admin {
     /// The timestamp of the first record at or after each offset. Partitions that have none, or that cannot be
@@ -20,27 +31,25 @@ impl Admin {
         for _ in 0..MAX_ROUNDS {
             let mut by_leader: HashMap<i32, Vec<_>> = HashMap::new();
             for (partition, offset) in &open {
-                self.client
-                    .routes()
-                    .leader(partition)
-                    .into_iter()
-                    .for_each(|leader| by_leader.entry(leader).or_default().push((partition.clone(), *offset)));
+                if let Ok(leader) = self.client.routes().leader(partition) {
+                    let (partition, from) = (partition.clone(), Mark::at(*offset));
+                    by_leader.entry(leader).or_default().push(Wanted {
+                        partition,
+                        from,
+                        leader_epoch: -1,
+                        is_checked: true,
+                    });
+                }
             }
-            let answers =
-                join_all(by_leader.iter().map(|(leader, wanted)| {
-                    ask(&self.client, Isolation::ReadUncommitted, *leader, wanted, 0, PEEK_BYTES)
-                }))
-                .await;
-            let asked = std::mem::take(&mut open);
-            for (partition, fetched) in
-                answers.into_iter().flatten().flatten().filter(|(_, fetched)| !fetched.error_code.is_error())
-            {
-                let (Some(mut offset), mut records) = (asked.get(&partition).copied(), Vec::new()) else { continue };
-                let end = fetched.high_watermark;
-                let is_sound = decode::decode(&partition, fetched, &mut offset, &mut records).is_ok();
+            let asks = by_leader.iter().map(|(leader, wanted)| fetch::records(&self.client, LIMITS, *leader, wanted));
+            let (answers, asked) = (join_all(asks).await, std::mem::take(&mut open));
+            for (partition, fetched) in answers.into_iter().flatten().flatten() {
+                let (Some(offset), Ok(fetched)) = (asked.get(&partition), fetched) else { continue };
+                let (end, mut mark, mut records) = (fetched.high_watermark, Mark::at(*offset), Vec::new());
+                let is_sound = Unread::new(fetched).take(&partition, &mut mark, 1, &mut records).is_ok();
                 match records.first() {
                     Some(first) => drop(times.insert(partition, first.timestamp)),
-                    None => open.extend((is_sound && offset < end).then_some((partition, offset))),
+                    None => open.extend((is_sound && mark.offset < end).then_some((partition, mark.offset))),
                 }
             }
         }

@@ -18,7 +18,7 @@ use ottla_protocol::records::BatchHeader;
 use parking_lot::Mutex;
 pub use partitioner::Partitioner;
 pub use record::{Delivery, Record, Stored};
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, RwLock, Semaphore};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -29,6 +29,9 @@ use crate::client::retry;
 use crate::coordinator::Coordinator;
 use crate::{Client, Config, Error, Result, TopicPartition};
 
+/// What a batch takes in memory besides its records.
+const BATCH_OVERHEAD_BYTES: usize = 400;
+
 /// Share it between tasks behind an `Arc`. Dropping it fails the records that are not yet acknowledged;
 /// [`close`](Self::close) waits for them.
 pub struct Producer {
@@ -36,6 +39,8 @@ pub struct Producer {
     partitioner: Partitioner,
     /// With a `transactional.id`.
     coordinator: Option<Coordinator>,
+    /// Whatever adds to a transaction shares this, and what ends one has it alone.
+    turn: RwLock<()>,
     sender: JoinHandle<()>,
 }
 
@@ -79,6 +84,10 @@ impl State {
         }
     }
 
+    fn queues(&mut self) -> impl Iterator<Item = &mut Queue> {
+        self.topics.values_mut().flat_map(|topic| &mut topic.queues)
+    }
+
     fn topic(&mut self, name: &str, partition_count: usize) -> &mut TopicQueues {
         if !self.topics.contains_key(name) {
             self.topics.insert(name.into(), TopicQueues::default());
@@ -90,12 +99,18 @@ impl State {
 }
 
 impl TopicQueues {
-    /// The partition that has waited longest comes first, so that none starves when requests are full.
     fn with_work<'a>(&'a mut self, topic: &'a Arc<str>) -> impl Iterator<Item = (TopicPartition, &'a mut Queue)> {
-        let mut waiting: Vec<_> =
-            (0..).zip(&mut self.queues).filter(|(_, queue)| queue.waiting_since().is_some()).collect();
-        waiting.sort_by_key(|(_, queue)| queue.waiting_since());
-        waiting.into_iter().map(|(partition, queue)| (TopicPartition { topic: topic.clone(), partition }, queue))
+        let waiting = (0..).zip(&mut self.queues).filter(|(_, queue)| queue.waiting_since().is_some());
+        waiting.map(|(partition, queue)| (TopicPartition { topic: topic.clone(), partition }, queue))
+    }
+}
+
+/// While it lives, batches do not linger.
+struct Urgency<'a>(&'a AtomicUsize);
+
+impl Drop for Urgency<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -132,7 +147,18 @@ impl Producer {
             free_bytes,
             waiting: 0.into(),
         });
-        Ok(Self { sender: tokio::spawn(sender::run(shared.clone())), shared, partitioner, coordinator })
+        Ok(Self {
+            sender: tokio::spawn(sender::run(shared.clone())),
+            shared,
+            partitioner,
+            coordinator,
+            turn: RwLock::new(()),
+        })
+    }
+
+    /// The names of the settings that [`connect`](Self::connect) takes.
+    pub fn setting_names() -> Vec<&'static str> {
+        Config::names(|reader| drop(Settings::take(reader)))
     }
 
     /// In place of the setting `partitioner`.
@@ -147,8 +173,17 @@ impl Producer {
     }
 
     /// Queues a record. It waits up to `max.block.ms` for room in the buffer, and for a new topic's metadata.
-    /// If it fails or is cancelled, the record is not sent.
-    pub async fn send(&self, mut record: Record<'_>) -> Result<Delivery> {
+    /// If it fails or is cancelled, the record is not sent. A failure in a transaction spoils that.
+    pub async fn send(&self, record: Record<'_>) -> Result<Delivery> {
+        if self.coordinator.is_none() {
+            return self.queue(record).await;
+        }
+        let _turn = self.turn.read().await;
+        self.shared.state.lock().open_transaction()?;
+        self.spoiling_on_error(self.queue(record).await)
+    }
+
+    async fn queue(&self, mut record: Record<'_>) -> Result<Delivery> {
         let Shared { client, settings, state, has_work, .. } = &*self.shared;
         let (size, limit) = (record.size(), settings.request_bytes.min(settings.buffer_bytes));
         record.fault.take().map_or(Ok(()), |fault| Err(*fault))?;
@@ -195,6 +230,8 @@ impl Producer {
                 Box::pin(self.enlist(partition)).await?;
             }
         }
+        let is_alone = size * 2 > settings.batch_bytes;
+        let size = if is_alone { (size + BATCH_OVERHEAD_BYTES).min(settings.buffer_bytes) } else { size };
         let memory = match self.shared.free_bytes.clone().try_acquire_many_owned(size as u32) {
             Ok(memory) => memory,
             Err(_) => timeout(settings.max_block, self.wait_for_buffer(size))
@@ -210,31 +247,32 @@ impl Producer {
     }
 
     fn blocked(&self, wanted: &str) -> Error {
-        let state = self.shared.state.lock();
-        let last = state.topics.values().flat_map(|topic| &topic.queues).find_map(|queue| queue.last_error.as_ref());
-        let why = last.map_or("the cluster is not keeping up, or does not answer".into(), ToString::to_string);
+        let last = self.shared.state.lock().queues().find_map(|queue| queue.last_error.clone());
+        let why = last.map_or("the cluster is not keeping up, or does not answer".into(), |error| error.to_string());
         Error::Blocked(format!(
             "waited max.block.ms ({} ms) for {wanted}: {why}",
             self.shared.settings.max_block.as_millis()
         ))
     }
 
-    async fn wait_for_buffer(&self, bytes: usize) -> OwnedSemaphorePermit {
-        struct Waiting<'a>(&'a AtomicUsize);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
+    fn hurry(&self) -> Urgency<'_> {
         self.shared.waiting.fetch_add(1, Ordering::Relaxed);
-        let _waiting = Waiting(&self.shared.waiting);
         self.shared.has_work.notify_one();
+        Urgency(&self.shared.waiting)
+    }
+
+    async fn wait_for_buffer(&self, bytes: usize) -> OwnedSemaphorePermit {
+        let _urgency = self.hurry();
         self.shared.free_bytes.clone().acquire_many_owned(bytes as u32).await.expect("the semaphore is never closed")
     }
 
-    /// Sends everything at once, and waits until each record has been acknowledged or has failed.
+    /// Sends at once what has been queued so far, and waits until each of those records is acknowledged or has failed.
     pub async fn flush(&self) {
-        drop(self.wait_for_buffer(self.shared.settings.buffer_bytes).await);
+        let _urgency = self.hurry();
+        let unfinished: Vec<_> = self.shared.state.lock().queues().flat_map(|queue| queue.unfinished()).collect();
+        for outcome in unfinished {
+            outcome.wait().await;
+        }
     }
 
     /// Flushes, and gives the first failure of any record. An open transaction is left to time out.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::BytesMut;
 use ottla_protocol::records::{BatchBuilder, BatchHeader, Codec};
@@ -11,8 +12,15 @@ use tokio::time::Instant;
 use super::{Delivery, Record, Stored};
 use crate::{Error, Result};
 
+/// A broker may forget a producer that has been quiet, and then cannot tell a batch that is out of turn.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+pub type Outcome = Arc<SetOnce<Result<Stored>>>;
+
 #[derive(Default)]
 pub struct Queue {
+    /// Of every batch that may be unfinished, in order.
+    outcomes: VecDeque<Outcome>,
     filling: VecDeque<(BatchBuilder, Receipt)>,
     /// In order. They go one at a time, and nothing newer goes until they have.
     again: VecDeque<Batch>,
@@ -21,6 +29,9 @@ pub struct Queue {
     sent_to: i32,
     /// Until the broker knows the producer, it cannot tell a batch that is out of turn.
     is_established: bool,
+    landed_at: Option<Instant>,
+    /// The last batch to go is a retry. More behind it could push it out of what the broker remembers.
+    is_retrying: bool,
     sealed: u64,
     /// Bumps of the epoch for this partition alone.
     bumps: i16,
@@ -40,7 +51,7 @@ pub struct Batch {
 
 /// Dropping it frees the batch's part of the buffer, and fails its records unless they have an outcome.
 pub struct Receipt {
-    outcome: Arc<SetOnce<Result<Stored>>>,
+    outcome: Outcome,
     memory: OwnedSemaphorePermit,
     pub created_at: Instant,
 }
@@ -78,10 +89,10 @@ impl Queue {
                 false
             }
             None => {
-                self.filling.push_back((
-                    BatchBuilder::default(),
-                    Receipt { outcome: Arc::default(), memory, created_at: Instant::now() },
-                ));
+                let receipt = Receipt { outcome: Arc::default(), memory, created_at: Instant::now() };
+                while self.outcomes.pop_front_if(|outcome| outcome.initialized()).is_some() {}
+                self.outcomes.push_back(receipt.outcome.clone());
+                self.filling.push_back((BatchBuilder::default(), receipt));
                 true
             }
         };
@@ -97,8 +108,19 @@ impl Queue {
         again.or_else(|| self.filling.front().map(|(_, receipt)| (receipt.created_at, self.filling.len() > 1)))
     }
 
+    pub fn unfinished(&self) -> impl Iterator<Item = Outcome> {
+        self.outcomes.iter().filter(|outcome| !outcome.initialized()).cloned()
+    }
+
+    /// Of the batch that would go next, before compression.
+    pub fn next_size(&self) -> usize {
+        let again = self.again.front().map(|batch| batch.bytes.len());
+        again.or(self.filling.front().map(|(builder, _)| builder.size())).unwrap_or(0)
+    }
+
     pub fn may_send_to(&self, leader: i32) -> bool {
-        self.in_flight == 0 || self.is_established && self.again.is_empty() && self.sent_to == leader
+        self.in_flight == 0
+            || self.is_established && !self.is_retrying && self.again.is_empty() && self.sent_to == leader
     }
 
     /// `stamp` has the producer's id, epoch and attributes, or no producer.
@@ -110,6 +132,8 @@ impl Queue {
             self.sealed += 1;
             Some(Batch { bytes: builder.finish(codec), receipt, attempts: 0, went_first: false, number: self.sealed })
         })?;
+        self.is_established &= self.in_flight > 0 || self.landed_at.is_some_and(|time| time.elapsed() < QUIET_TIME);
+        self.is_retrying = batch.attempts > 0;
         (batch.attempts, batch.went_first) = (batch.attempts + 1, self.in_flight == 0);
         (self.in_flight, self.sent_to) = (self.in_flight + 1, leader);
         Some(batch)
@@ -125,7 +149,7 @@ impl Queue {
     }
 
     pub fn landed(&mut self, was_stored: bool) {
-        self.in_flight -= 1;
+        (self.in_flight, self.landed_at) = (self.in_flight - 1, Some(Instant::now()));
         self.is_established |= was_stored;
     }
 
@@ -136,6 +160,10 @@ impl Queue {
     /// Whether it is the only batch of the partition that is out.
     pub fn is_idle(&self) -> bool {
         self.in_flight == 0
+    }
+
+    pub fn has_epochs_left(&self, stamp: BatchHeader) -> bool {
+        stamp.producer_epoch.saturating_add(self.bumps) < i16::MAX
     }
 
     /// After the first unresolved batch was refused as out of order, neither it nor any later one can be in the log.

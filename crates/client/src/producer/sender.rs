@@ -68,7 +68,11 @@ impl Sender {
         let mut wake_at = now + WARNING_DELAY;
         loop {
             let mut loads: HashMap<i32, (usize, Load)> = HashMap::new();
-            for (partition, queue) in state.topics.iter_mut().flat_map(|(topic, queues)| queues.with_work(topic)) {
+            let mut waiting: Vec<_> =
+                state.topics.iter_mut().flat_map(|(topic, queues)| queues.with_work(topic)).collect();
+            // The partition that has waited longest comes first, so that none starves when requests are full.
+            waiting.sort_by_key(|(_, queue)| queue.waiting_since());
+            for (partition, queue) in waiting {
                 if let Some(error) = self.expire(&partition, queue, now) {
                     state.failure.get_or_insert(error);
                 }
@@ -90,7 +94,7 @@ impl Sender {
                 if due_at <= now
                     && has_room
                     && queue.may_send_to(leader)
-                    && (load.is_empty() || *bytes + settings.batch_bytes <= settings.request_bytes)
+                    && (load.is_empty() || *bytes + queue.next_size() <= settings.request_bytes)
                 {
                     let batch = queue.take(leader, state.stamp, settings.compression);
                     *bytes += batch.as_ref().map_or(0, |batch| batch.bytes.len());
@@ -165,15 +169,18 @@ impl Sender {
             matches!(error.code(), Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID));
         let follows_a_gap = is_out_of_order && batch.went_first && queue.is_idle();
         // A transaction with a gap can only be aborted.
-        let may_retry = error.is_retriable() || is_out_of_order && !(follows_a_gap && stamp.is_transactional());
+        let is_beyond_repair = follows_a_gap && (stamp.is_transactional() || !queue.has_epochs_left(stamp));
+        let may_retry = error.is_retriable() || is_out_of_order && !is_beyond_repair;
         if !may_retry || batch.attempts > settings.retries {
             batch.receipt.finish(Err(error.clone()));
             return Some(error);
         }
+        let is_repeated = batch.attempts > 2;
         queue.send_again(batch);
         if follows_a_gap {
             queue.renumber(stamp);
-        } else if !is_out_of_order {
+        }
+        if !is_out_of_order || is_repeated {
             queue.resume_at = Some(Instant::now() + settings.retry_backoff);
             self.doubtful.insert(partition);
         }

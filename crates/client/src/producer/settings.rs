@@ -5,7 +5,7 @@ use std::time::Duration;
 use ottla_protocol::records::Codec;
 
 use super::Partitioner;
-use crate::{Config, Error, Result};
+use crate::{Config, ConfigReader, Error, Result};
 
 pub const ACKS_ALL: i16 = -1;
 /// A broker recognises a retry only among a producer's last five batches.
@@ -37,6 +37,12 @@ pub struct Settings {
 impl Settings {
     pub fn read(config: &Config) -> Result<Self> {
         let mut reader = config.reader();
+        let settings = Self::take(&mut reader)?;
+        reader.finish("producer")?;
+        Ok(settings)
+    }
+
+    pub fn take(reader: &mut ConfigReader) -> Result<Self> {
         let acks = |value: &str| {
             ["all", "-1", "0", "1"]
                 .iter()
@@ -71,12 +77,12 @@ impl Settings {
             retry_backoff: reader.duration("retry.backoff.ms", 100)?,
             request_timeout: reader.duration("request.timeout.ms", 30_000)?,
             delivery_timeout: reader.duration("delivery.timeout.ms", 120_000)?,
-            metadata_max_age: reader.duration("metadata.max.age.ms", 300_000)?,
+            metadata_max_age: reader.interval("metadata.max.age.ms", 300_000)?,
             transactional_id: reader.text("transactional.id"),
             transaction_timeout: reader.duration("transaction.timeout.ms", 60_000)?,
         };
         let wish = reader.flag("enable.idempotence")?;
-        reader.finish("producer")?;
+        settings.batch_bytes = settings.batch_bytes.min(settings.request_bytes);
 
         // As in Kafka, it gives way to other settings unless it was asked for.
         let is_possible =

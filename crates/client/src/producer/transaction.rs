@@ -16,6 +16,8 @@ pub struct Transaction {
     pub partitions: HashSet<TopicPartition>,
     /// Whether the coordinator may have heard of it.
     has_begun: bool,
+    /// Calls to send offsets that began and did not succeed, as when they were cancelled.
+    unsent_offsets: usize,
     /// The commit has been asked for. Its outcome may be unknown, so all that can follow is to ask again.
     pub is_committing: bool,
 }
@@ -92,14 +94,16 @@ impl Producer {
                     .map(|each| each.partition_error_code),
             )
         };
-        self.spoiling_on_error(coordinator.ask(&request, read).await)?;
+        coordinator.ask(&request, read).await?;
         self.shared.state.lock().open_transaction()?.partitions.insert(partition);
         Ok(())
     }
 
     /// Makes a group's offsets part of the transaction. It fails if `member` has lost its place in the group.
     pub async fn send_offsets_to_transaction(&self, offsets: &Offsets, member: &GroupMember) -> Result<()> {
+        let _turn = self.turn.read().await;
         let (coordinator, (producer_id, producer_epoch)) = (self.coordinator()?, self.involve_coordinator()?);
+        self.shared.state.lock().open_transaction()?.unsent_offsets += 1;
         let (transactional_id, group_id) = (coordinator.key.to_string(), member.group.clone());
         let add = AddOffsetsToTxnRequest {
             transactional_id: transactional_id.clone(),
@@ -122,28 +126,32 @@ impl Producer {
             producer_epoch,
             generation_id: member.epoch,
             member_id: member.id.clone(),
-            group_instance_id: None,
+            group_instance_id: member.instance_id.clone(),
             topics: by_topic(partitions).map(|(name, partitions)| TxnCommitTopic { name, partitions }).collect(),
         };
         let read = |response: TxnOffsetCommitResponse| {
             check_all(response.topics.iter().flat_map(|topic| &topic.partitions).map(|each| each.error_code))
         };
-        self.spoiling_on_error(Coordinator::new(&self.shared.client, &member.group).ask(&commit, read).await)
+        self.spoiling_on_error(Coordinator::new(&self.shared.client, &member.group).ask(&commit, read).await)?;
+        self.shared.state.lock().open_transaction()?.unsent_offsets -= 1;
+        Ok(())
     }
 
-    fn spoiling_on_error(&self, result: Result<()>) -> Result<()> {
+    pub(super) fn spoiling_on_error<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| _ = self.shared.state.lock().failure.get_or_insert_with(|| error.clone()))
     }
 
-    /// After [`Error::TimedOut`] from the commit itself its outcome is unknown: call this again. After any other
-    /// error, abort.
+    /// After [`Error::Refused`], abort. After any other error, or if it is cancelled, the outcome is unknown: call this
+    /// again.
     pub async fn commit_transaction(&self) -> Result<()> {
+        let _turn = self.turn.write().await;
         self.flush().await;
         let has_begun = {
             let state = &mut *self.shared.state.lock();
             let transaction =
                 state.transaction.as_mut().ok_or_else(|| Error::Invalid("there is no transaction to commit".into()))?;
-            if let Some(failure) = &state.failure {
+            let cancelled = (transaction.unsent_offsets > 0).then(|| "sending its offsets was cancelled".to_owned());
+            if let Some(failure) = state.failure.as_ref().map(Error::to_string).or(cancelled) {
                 return Err(Error::refused(
                     ErrorCode::TRANSACTION_ABORTABLE,
                     format!("a part of the transaction failed, so it must be aborted: {failure}"),
@@ -178,17 +186,17 @@ impl Producer {
 
     /// Drops what has not been sent, and goes on under a new epoch, so that nothing delayed can join the next one.
     pub async fn abort_transaction(&self) -> Result<()> {
-        let held = {
+        let give_up = || {
             let state = &mut *self.shared.state.lock();
             state.open_transaction()?;
             state.failure.get_or_insert(Error::Invalid("it is being aborted".into()));
-            state
-                .topics
-                .values_mut()
-                .flat_map(|topic| &mut topic.queues)
-                .for_each(|queue| while queue.give_up_oldest().is_some() {});
-            state.stamp
+            state.queues().for_each(|queue| while queue.give_up_oldest().is_some() {});
+            Ok(state.stamp)
         };
+        // Once to free the senders that wait for the buffer, and once for what they then add.
+        give_up()?;
+        let _turn = self.turn.write().await;
+        let held: BatchHeader = give_up()?;
         self.flush().await;
         let stamp = init(self.coordinator()?, self.shared.settings.transaction_timeout, held).await?;
         *self.shared.state.lock() = super::State::new(stamp);

@@ -1,12 +1,8 @@
 use std::sync::Arc;
 
-use ottla_client::{
-    Admin, Config, Error, ErrorCode, GroupConsumer, Isolation, Json, Offsets, Partitioner, Producer, Record, Start,
-    TopicPartition,
-};
-use rustix::process::Signal;
+use ottla_client::{Admin, Config, Error, ErrorCode, Json, Offsets, Partitioner, Producer, Record, TopicPartition};
 
-use crate::Node;
+use crate::{Fixtures, Node};
 
 async fn values(node: &Node, topic: &str) -> Vec<String> {
     node.read(topic)
@@ -93,7 +89,7 @@ async fn a_stalled_cluster_fills_the_buffer_and_no_more_and_nothing_is_written_t
     let producer = Producer::connect(&config).await.unwrap();
     let line = |number| format!("{number:0100}");
     producer.send(Record::new("t", line(0))).await.unwrap().await.unwrap();
-    node.signal(Signal::STOP);
+    node.set_frozen(true);
     let mut sent = 1;
     let refusal = loop {
         match producer.send(Record::new("t", line(sent))).await {
@@ -106,7 +102,7 @@ async fn a_stalled_cluster_fills_the_buffer_and_no_more_and_nothing_is_written_t
             && matches!(&refusal, Error::Blocked(why) if why.contains("max.block.ms") && why.contains("buffer.memory")),
         "{refusal}"
     );
-    node.signal(Signal::CONT);
+    node.set_frozen(false);
     producer.close().await.unwrap();
     assert_eq!(values(&node, "t").await, (0..sent).map(line).collect::<Vec<_>>());
 }
@@ -133,10 +129,10 @@ async fn transactions_commit_abort_move_offsets_and_fence() {
         if commit { producer.commit_transaction().await } else { producer.abort_transaction().await }.unwrap();
     }
 
-    let mut member = GroupConsumer::join(producer.client(), "g", &["t"], Start::Beginning, Isolation::ReadCommitted);
+    let mut member = node.member("t", &[("enable.auto.commit", "false"), ("isolation.level", "read_committed")]).await;
     let offsets = Offsets::from([(TopicPartition::new("t", 0), member.poll().await.unwrap()[0].offset + 1)]);
     producer.begin_transaction().unwrap();
-    producer.send_offsets_to_transaction(&offsets, &member.member()).await.unwrap();
+    producer.send_offsets_to_transaction(&offsets, &member.member().unwrap()).await.unwrap();
     producer.commit_transaction().await.unwrap();
 
     producer.begin_transaction().unwrap();
@@ -158,4 +154,35 @@ async fn a_wrong_setting_gets_the_right_one() {
     assert!(
         refusal("max.inflight.requests", "2").await.ends_with("did you mean max.in.flight.requests.per.connection?")
     );
+}
+
+#[tokio::test]
+async fn a_send_that_races_the_commit_is_in_the_transaction_or_fails() {
+    let node = Node::start();
+    node.create("t", 1, &[]).await;
+    let producer = Producer::connect(&node.config().set("transactional.id", "x")).await.unwrap();
+    producer.begin_transaction().unwrap();
+    producer.send(Record::new("t", "first")).await.unwrap();
+    let (committed, late) =
+        tokio::join!(biased; producer.commit_transaction(), producer.send(Record::new("t", "late")));
+    assert_eq!((committed, late.is_err()), (Ok(()), true));
+
+    producer.begin_transaction().unwrap();
+    producer.send(Record::new("t", "half")).await.unwrap();
+    assert!(producer.send(Record::new("t", vec![0; 2 << 20])).await.is_err());
+    assert_eq!(producer.commit_transaction().await.unwrap_err().code(), Some(ErrorCode::TRANSACTION_ABORTABLE));
+    producer.abort_transaction().await.unwrap();
+    assert_eq!(values(&node, "t").await, ["first"]);
+}
+
+#[tokio::test]
+async fn each_codec_and_any_live_bootstrap_address() {
+    let (node, dead) = (Node::start(), Node::start().address.clone());
+    for codec in ["gzip", "snappy", "lz4", "zstd"] {
+        node.create(codec, 1, &[("max.message.bytes", "2000")]).await;
+        let config = Config::new().set("bootstrap.servers", format!("{dead},{}", node.address));
+        let producer = Producer::connect(&config.set("compression.type", codec)).await.unwrap();
+        producer.send(Record::new(codec, "x".repeat(10_000))).await.unwrap().await.unwrap();
+        assert_eq!(values(&node, codec).await, ["x".repeat(10_000)]);
+    }
 }
