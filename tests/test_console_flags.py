@@ -106,8 +106,14 @@ def test_the_flags_of_kafkas_admin_tools(shared, topic):
     admin(f"consumer-groups --group {topic} --reset-offsets --to-earliest --topic {topic} --execute")
     assert not admin(f"consumer-groups --group {topic} --reset-offsets --to-latest --all-topics --dry-run")["executed"]
     assert len(admin(f"consumer-groups --describe --group {topic} --members")["partitions"]) == 3
+    assert admin(f"consumer-groups --group {topic} --reset-offsets --by-duration PT10M --all-topics")["partitions"]
+    for narrowing in ("--dry-run", f"--topic={topic}"):
+        assert shared.tool("ottla-admin", "consumer-groups", "--delete", "--group", topic, narrowing).returncode == 2
+    admin(f"consumer-groups --delete-offsets --group {topic} --topic {topic}:0,1")
+    assert len(admin(f"consumer-groups --describe --group {topic}")["partitions"]) == 1
+    assert admin("topics --describe --under-replicated-partitions") == []
     admin(f"consumer-groups --delete --group {topic}")
-    admin(f"topics --delete --topic {topic}")
+    assert [admin(f"topics --delete --if-exists --topic {topic}")["deleted"] for _ in range(2)] == [True, False]
     assert topic not in [each["name"] for each in admin("topics --list") + admin("consumer-groups --list")]
 
 
@@ -115,6 +121,16 @@ def test_the_flags_of_kafkas_admin_tools(shared, topic):
 def test_completions(tool):
     script = run(tool, "--completions", "bash").stdout.decode()
     assert "--bootstrap-server" in script and script.rstrip().splitlines()[-2].endswith(tool)
+
+
+def test_a_closed_pipe_ends_the_consumer_of_a_quiet_topic(shared, topic):
+    produce(shared, topic, b"k:only\n\n", "--key-separator=:").check_returncode()
+    flags = ["--bootstrap-server", shared.bootstrap, "--topic", topic, "--earliest", "--property=print.topic=true"]
+    with subprocess.Popen([BIN / "ottla-console-consumer", *flags], stdout=subprocess.PIPE) as console:
+        assert console.stdout.readline() == f"Topic:{topic}\tonly\n".encode()
+        console.stdout.close()
+        assert console.wait(30) == 0
+    assert consume(shared, topic, "--earliest") == b"only\n"
 
 
 def test_include_reads_the_topics_whose_whole_names_match(shared, topic):

@@ -125,7 +125,7 @@ def test_the_console_consumer_commits_nothing_that_it_could_not_print(shared, to
     with subprocess.Popen(command, stdout=subprocess.PIPE) as console:
         console.stdout.close()
         assert console.wait(30) == 0
-    assert shared.admin("group", "describe", topic)["partitions"] == []
+    assert len(subprocess.run([*command, "--max-messages=10"], stdout=subprocess.PIPE, timeout=30).stdout.split()) == 10
 
 
 def test_each_reason_for_a_rebalance(shared, topic):

@@ -62,7 +62,14 @@ pub enum Verb {
         delete_config: Vec<String>,
     },
     /// Delete a topic and its records
-    Delete { name: String },
+    Delete {
+        name: String,
+        /// Succeed if there is no such topic
+        #[arg(long)]
+        if_exists: bool,
+    },
+    /// List the partitions that lack an in-sync replica, of one topic or of all
+    UnderReplicated { name: Option<String> },
 }
 
 pub async fn run(client: &Client, verb: Verb) -> Result<Report, Failure> {
@@ -80,10 +87,10 @@ pub async fn run(client: &Client, verb: Verb) -> Result<Report, Failure> {
                 .chain(delete_config.into_iter().map(|name| (name, None)));
             (name.clone(), alter(admin, &name, partitions, &edits.collect::<Vec<_>>()).await)
         }
-        Verb::Delete { name } => {
-            let report =
-                Report { json: json!({"name": name, "deleted": true}), text: format!("Deleted topic {name}.") };
-            (name.clone(), admin.delete_topic(&name).await.map(|()| report))
+        Verb::Delete { name, if_exists } => (name.clone(), delete(admin, &name, if_exists).await),
+        Verb::UnderReplicated { name: None } => return Ok(under_replicated(&admin.topics().await?)),
+        Verb::UnderReplicated { name: Some(name) } => {
+            (name.clone(), admin.topic(&name).await.map(|topic| under_replicated(&[topic])))
         }
     };
     match result {
@@ -149,6 +156,26 @@ async fn alter(
     }
     let topic = admin.topic(name).await?;
     Ok(Report { json: summary(&topic), text: format!("Altered topic {name}, which has {}.", shape(&topic)) })
+}
+
+async fn delete(admin: &Admin, name: &str, if_exists: bool) -> Result<Report, Error> {
+    let (deleted, text) = match admin.delete_topic(name).await {
+        Err(error) if if_exists && error.code() == Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+            (false, format!("There is no topic {name}."))
+        }
+        result => result.map(|()| (true, format!("Deleted topic {name}.")))?,
+    };
+    Ok(Report { json: json!({"name": name, "deleted": deleted}), text })
+}
+
+fn under_replicated(topics: &[TopicInfo]) -> Report {
+    let all = topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| (&topic.name, partition)));
+    let short = all.filter(|(_, p)| p.in_sync.len() < p.replicas.len());
+    let rows = short
+        .clone()
+        .map(|(name, p)| [name.clone(), cell([p.partition]), cell(p.leader), cell(&p.replicas), cell(&p.in_sync)]);
+    let objects = short.map(|(name, p)| json!({"topic": name, "partition": p.partition, "leader": p.leader, "replicas": p.replicas, "in_sync": p.in_sync}));
+    Report { text: table(["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN SYNC"], rows), json: objects.collect() }
 }
 
 async fn list(admin: &Admin, with_internal: bool) -> Result<Report, Error> {

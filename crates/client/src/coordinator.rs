@@ -135,10 +135,17 @@ impl Coordinator {
         retry(REQUEST_TIMEOUT, || self.try_ask(request, &read)).await
     }
 
-    /// Every offset that the group has committed. With `require_stable`, it waits for transactions that may move them.
-    pub async fn committed(&self, require_stable: bool) -> Result<Marks> {
+    /// The group's offsets for these partitions, or for all. With `require_stable`, it waits for transactions that may
+    /// move them.
+    pub async fn committed(&self, only: Option<Vec<TopicPartition>>, require_stable: bool) -> Result<Marks> {
+        let topics = only.map(|partitions| {
+            by_topic(partitions.into_iter().map(|key| (key.clone(), key.partition)))
+                .map(|(name, partition_indexes)| OffsetFetchTopic { name, partition_indexes, ..Default::default() })
+                .collect()
+        });
         let group_id = self.key.to_string();
-        let groups = vec![OffsetFetchGroup { group_id: group_id.clone(), ..Default::default() }];
+        let groups =
+            vec![OffsetFetchGroup { group_id: group_id.clone(), topics: Option::clone(&topics), ..Default::default() }];
         let read = |response: OffsetFetchResponse| {
             let (error_code, topics) = response
                 .groups
@@ -157,7 +164,7 @@ impl Coordinator {
             }
             Ok(offsets)
         };
-        self.ask(&OffsetFetchRequest { group_id, topics: None, groups, require_stable }, read).await
+        self.ask(&OffsetFetchRequest { group_id, topics, groups, require_stable }, read).await
     }
 
     pub async fn try_commit(&self, member: &GroupMember, marks: &Marks) -> Result<()> {
@@ -183,11 +190,9 @@ impl Coordinator {
         let read = |response: OffsetCommitResponse| {
             let codes =
                 response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code);
-            Error::check(
-                codes.into_iter().find(|code| code.is_error()).unwrap_or(ErrorCode::NONE),
-                None,
-                "committing offsets",
-            )
+            // A deleted topic has no offsets left to keep, and must not hold up the others.
+            let mut faults = codes.filter(|code| code.is_error() && *code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+            Error::check(faults.next().unwrap_or(ErrorCode::NONE), None, "committing offsets")
         };
         self.try_ask(&request, read).await
     }

@@ -74,7 +74,7 @@ pub struct Args {
     /// Print each record's key and this before its value
     #[arg(long, value_name = "TEXT")]
     pub key_separator: Option<String>,
-    /// How records are printed: print.timestamp, print.partition, print.offset, print.epoch, print.headers,
+    /// How records are printed: print.topic, print.timestamp, print.partition, print.offset, print.epoch, print.headers,
     /// print.key, print.value, key.separator, line.separator, headers.separator, null.literal, key.deserializer,
     /// value.deserializer, headers.deserializer
     #[arg(long, visible_alias = "formatter-property", value_name = "NAME=VALUE", value_parser = parse_pair)]

@@ -10,6 +10,7 @@ use crate::part::Part;
 
 #[derive(Clone, Copy)]
 enum Field {
+    Topic,
     Timestamp,
     Partition,
     Offset,
@@ -20,7 +21,8 @@ enum Field {
 }
 
 /// In the order in which they are printed.
-const FIELDS: [(&str, Field); 7] = [
+const FIELDS: [(&str, Field); 8] = [
+    ("print.topic", Field::Topic),
     ("print.timestamp", Field::Timestamp),
     ("print.partition", Field::Partition),
     ("print.offset", Field::Offset),
@@ -117,6 +119,7 @@ impl Text {
             }
             let clock = if record.has_log_append_time { "LogAppendTime" } else { "CreateTime" };
             match field {
+                Field::Topic => output.extend(format!("Topic:{}", record.partition.topic).as_bytes()),
                 Field::Timestamp if record.timestamp < 0 => output.extend(b"NO_TIMESTAMP"),
                 Field::Timestamp => output.extend(format!("{clock}:{}", record.timestamp).as_bytes()),
                 Field::Partition => output.extend(format!("Partition:{}", record.partition.partition).as_bytes()),

@@ -14,6 +14,8 @@ use std::time::Duration;
 
 use ottla_cli::Failure;
 use ottla_client::{Error, Position};
+use rustix::event::{PollFd, PollFlags, poll};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use crate::args::Args;
@@ -55,11 +57,13 @@ async fn copy(args: &Args, format: &Format, source: &mut Source) -> Result<(), F
     let mut interrupted = std::pin::pin!(ottla_cli::interrupted()?);
     // Not through the standard handle, whose lock the exit would wait for.
     let output = Arc::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let mut is_unread = closed(output.clone());
     let (mut left, mut text) = (args.max_messages.unwrap_or(usize::MAX), Vec::new());
     while left > 0 {
         let records = tokio::select! {
             biased;
             () = &mut interrupted => break,
+            Ok(()) = &mut is_unread, if !is_unread.is_terminated() => return Err(Failure::Unwanted),
             records = source.poll(left) => records?,
             () = sleep(args.timeout_ms.map_or(Duration::MAX, Duration::from_millis)) => return source.check_complete(),
         };
@@ -89,4 +93,18 @@ async fn copy(args: &Args, format: &Format, source: &mut Source) -> Result<(), F
         fault.map_or(Ok(()), Err)?;
     }
     Ok(())
+}
+
+/// Fires when the pipe's reader has gone, so that `| head -1` ends even if no further record comes.
+fn closed(output: Arc<File>) -> oneshot::Receiver<()> {
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || {
+        let mut watched = [PollFd::new(&output, PollFlags::empty())];
+        if rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok()
+            && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP)
+        {
+            _ = sender.send(());
+        }
+    });
+    receiver
 }

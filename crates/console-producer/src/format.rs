@@ -61,6 +61,7 @@ impl Format {
         match self {
             Self::Json if line.trim_ascii().is_empty() => Ok(None),
             Self::Json => json_lines::read(topic, &line).map(Some),
+            Self::Text(text) if line.is_empty() && (text.key_separator.is_some() || text.headers.is_some()) => Ok(None),
             Self::Text(text) => text.record(topic, line).map(Some),
         }
     }
@@ -74,9 +75,8 @@ fn split_off(rest: &mut Bytes, separator: &str) -> Option<Bytes> {
 
 impl Text {
     fn record<'a>(&self, topic: &'a str, mut line: Bytes) -> Result<Record<'a>, String> {
-        let is_lenient = self.is_lenient || line.is_empty();
         let take = |rest: &mut Bytes, separator: &str, what: &str| match split_off(rest, separator) {
-            None if !is_lenient => Err(format!("it has no {separator:?} to end its {what}")),
+            None if !self.is_lenient => Err(format!("it has no {separator:?} to end its {what}")),
             part => Ok(part),
         };
         let unless_null =

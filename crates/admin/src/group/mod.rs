@@ -28,6 +28,13 @@ pub enum Verb {
     },
     /// Delete a group that has no members, with its offsets
     Delete { name: String },
+    /// Delete a group's offsets for topics that its members do not read
+    DeleteOffsets {
+        name: String,
+        /// May repeat
+        #[arg(long, required = true, value_name = "TOPIC[:PARTITION,...]")]
+        topic: Vec<String>,
+    },
     /// Move the offsets of a group that has no members; shows the plan unless given --execute
     #[command(after_help = "Examples:
   ottla-admin group reset-offsets readers --to-time '10m ago'
@@ -67,6 +74,16 @@ pub async fn run(client: &Client, verb: Verb, as_json: bool) -> Result<Report, F
             Ok(Report {
                 json: json!({"name": name, "deleted": true}),
                 text: format!("Deleted group {}.", printable(&name)),
+            })
+        }
+        Verb::DeleteOffsets { name, topic } => {
+            find(admin, &name).await?;
+            let partitions = reset::chosen(client, &topic).await?;
+            admin.delete_group_offsets(&name, &partitions).await?;
+            let deleted = partitions.iter().map(|key| json!({"topic": &*key.topic, "partition": key.partition}));
+            Ok(Report {
+                json: json!({"name": name, "deleted": deleted.collect::<Vec<_>>()}),
+                text: format!("Group {} has no offsets for {} now.", printable(&name), topic.join(" and ")),
             })
         }
         Verb::ResetOffsets { name, plan } => reset::run(client, &name, plan).await,

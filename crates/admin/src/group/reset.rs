@@ -17,7 +17,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Plan {
     /// May repeat [default: every partition that the group has an offset for]
     #[arg(long, value_name = "TOPIC[:PARTITION,...]")]
-    topic: Vec<String>,
+    pub topic: Vec<String>,
     /// To the oldest record
     #[arg(long, group = "to")]
     to_earliest: bool,
@@ -30,6 +30,9 @@ pub struct Plan {
     /// To the first record at or after a time: 2026-12-25T08:00:00Z, '10m ago', or milliseconds since 1970
     #[arg(long, alias = "to-datetime", group = "to", value_name = "TIME", value_parser = time::parse)]
     to_time: Option<i64>,
+    /// The same, this long ago: PT10M, or 10m
+    #[arg(long, group = "to", value_name = "SPAN", value_parser = |span: &str| time::parse(&format!("{span} ago")).map_err(|_| "write it as PT10M or 10m"))]
+    by_duration: Option<i64>,
     /// Forwards, or backwards if negative
     #[arg(long, group = "to", value_name = "RECORDS", allow_negative_numbers = true)]
     shift_by: Option<i64>,
@@ -73,7 +76,7 @@ pub async fn run(client: &Client, group: &str, args: Plan) -> Result<Report, Fai
     })
 }
 
-async fn chosen(client: &Client, topics: &[String]) -> Result<Vec<TopicPartition>, Failure> {
+pub async fn chosen(client: &Client, topics: &[String]) -> Result<Vec<TopicPartition>, Failure> {
     let mut chosen = BTreeSet::new();
     for given in topics {
         let (topic, numbers) =
@@ -110,7 +113,7 @@ async fn plan(
             .map(|(key, offset)| Ok((key, offset?)))
             .collect::<Result<Offsets, Failure>>()
     };
-    let timed = match args.to_time {
+    let timed = match args.to_time.or(args.by_duration) {
         Some(time) => listed(OffsetAt::Time(time)).await?,
         None => Offsets::new(),
     };

@@ -105,7 +105,7 @@ impl Admin {
     }
 
     pub async fn group_offsets(&self, id: &str) -> Result<Offsets> {
-        Coordinator::new(&self.client, id).committed(false).await.map(Mark::offsets)
+        Coordinator::new(&self.client, id).committed(None, false).await.map(Mark::offsets)
     }
 
     /// Refused while the group has members.
@@ -113,6 +113,20 @@ impl Admin {
         let (coordinator, member, marks) =
             (Coordinator::new(&self.client, id), GroupMember::outsider(id.into()), Mark::all(offsets));
         retry(REQUEST_TIMEOUT, || coordinator.try_commit(&member, &marks)).await
+    }
+
+    /// Refused for a topic that the group's members read.
+    pub async fn delete_group_offsets(&self, id: &str, partitions: &[TopicPartition]) -> Result<()> {
+        let indexes = partitions.iter().map(|key| (key.clone(), PartitionIndex { partition_index: key.partition }));
+        let topics =
+            crate::by_topic(indexes).map(|(name, partitions)| OffsetDeleteTopic { name, partitions }).collect();
+        let read = |response: OffsetDeleteResponse| {
+            Error::check(response.error_code, None, format_args!("group {id}"))?;
+            response.topics.iter().try_for_each(|topic| {
+                topic.partitions.iter().try_for_each(|each| Error::check(each.error_code, None, &topic.name))
+            })
+        };
+        Coordinator::new(&self.client, id).ask(&OffsetDeleteRequest { group_id: id.into(), topics }, read).await
     }
 }
 

@@ -17,6 +17,8 @@ const MAX_WAITING: usize = 1024;
 /// Offsets that do not move are committed again this often, so that they do not expire.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(3600);
 
+pub type Pending = std::pin::Pin<Box<dyn Future<Output = Result<()>> + Send + Sync>>;
+
 pub struct Commits {
     queue: mpsc::Sender<Commit>,
     standing: watch::Receiver<Standing>,
@@ -29,7 +31,8 @@ struct Commit {
     /// The member's life in which the records were read.
     life: u64,
     retries: bool,
-    done: Box<dyn FnOnce(Result<()>) + Send>,
+    /// Behind a lock only so that a consumer that holds it can be shared between threads.
+    done: parking_lot::Mutex<Box<dyn FnOnce(Result<()>) + Send>>,
 }
 
 struct Automatic {
@@ -48,7 +51,7 @@ impl Commits {
             while let Some(commit) = waiting.recv().await {
                 let outcome =
                     send(&coordinator, &settings, &mut seen, &commit.marks, commit.life, commit.retries).await;
-                (commit.done)(outcome);
+                commit.done.into_inner()(outcome);
             }
         });
         let automatic = Automatic { interval, sent_at: Instant::now(), moves: Some(0), outcome: None };
@@ -56,19 +59,24 @@ impl Commits {
     }
 
     fn new_commit(&self, marks: Marks, retries: bool, done: impl FnOnce(Result<()>) + Send + 'static) -> Commit {
-        Commit { marks, life: self.standing.borrow().held_in, retries, done: Box::new(done) }
+        Commit { marks, life: self.standing.borrow().held_in, retries, done: parking_lot::Mutex::new(Box::new(done)) }
     }
 
     /// With no marks, this only waits for the commits before it.
-    pub async fn wait_for(&self, marks: Marks) -> Result<()> {
-        let (done, outcome) = oneshot::channel();
-        drop(self.queue.send(self.new_commit(marks, true, |result| drop(done.send(result)))).await);
-        outcome.await.map_err(|_| Error::Invalid("a commit's callback panicked, so no more can be sent".into()))?
+    pub fn wait_for(&self, marks: Marks) -> Pending {
+        let ((done, outcome), queue) = (oneshot::channel(), self.queue.clone());
+        let commit = self.new_commit(marks, true, |result| drop(done.send(result)));
+        Box::pin(async move {
+            drop(queue.send(commit).await);
+            outcome.await.map_err(|_| Error::Invalid("a commit's callback panicked, so no more can be sent".into()))?
+        })
     }
 
     pub fn send(&self, marks: Marks, done: impl FnOnce(Result<()>) + Send + 'static) {
         if let Err(refused) = self.queue.try_send(self.new_commit(marks, false, done)) {
-            (refused.into_inner().done)(Err(Error::Blocked(format!("{MAX_WAITING} commits are waiting already"))));
+            refused.into_inner().done.into_inner()(Err(Error::Blocked(format!(
+                "{MAX_WAITING} commits are waiting already"
+            ))));
         }
     }
 

@@ -41,7 +41,8 @@ pub async fn fetch(
             }
         }
     }
-    if answers.is_empty() {
+    wanted.retain(|each| !answers.contains_key(&each.partition));
+    if !wanted.is_empty() {
         // The first in a request is served first, so none may always be last.
         fastrand::shuffle(&mut wanted);
         let mut fetched = records(client, limits, leader, &wanted).await;

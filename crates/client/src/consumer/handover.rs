@@ -74,9 +74,12 @@ impl Consumer {
         }
     }
 
-    async fn commit_before_leaving(&self) -> Result<()> {
+    async fn commit_before_leaving(&mut self) -> Result<()> {
         let Some(commits) = &self.commits else { return Ok(()) };
-        commits.wait_for(self.settings.auto_commit_interval.map_or(Marks::new(), |_| self.readings.positions())).await
+        let marks = || self.settings.auto_commit_interval.map_or(Marks::new(), |_| self.readings.positions());
+        let outcome = self.parting_commit.get_or_insert_with(|| commits.wait_for(marks())).await;
+        self.parting_commit = None;
+        outcome
     }
 
     /// A static member that is closing keeps its place for its successor.
@@ -87,6 +90,7 @@ impl Consumer {
             let is_lost = self.membership.standing.borrow().is_lost();
             self.tell_listener(&if is_lost { Rebalance::Lost(held) } else { Rebalance::Revoking(held) });
         }
+        self.parting_commit = None;
         let committed = self.commit_before_leaving().await;
         self.revoking.clear();
         self.assignment().iter().for_each(|partition| self.readings.remove(partition));

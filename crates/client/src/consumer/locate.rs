@@ -25,8 +25,11 @@ pub async fn locate(
     settings: &Settings,
     wanted: Vec<(TopicPartition, Sought)>,
 ) -> Vec<(TopicPartition, Result<Mark>)> {
-    let committed = match coordinator.filter(|_| wanted.iter().any(|(_, at)| matches!(at, Sought::Committed(_)))) {
-        Some(coordinator) => coordinator.committed(true).await,
+    // By name, so that another member's open transaction holds nothing up.
+    let asked = wanted.iter().filter(|(_, at)| matches!(at, Sought::Committed(_)));
+    let asked: Vec<_> = asked.map(|(partition, _)| partition.clone()).collect();
+    let committed = match coordinator.filter(|_| !asked.is_empty()) {
+        Some(coordinator) => coordinator.committed(Some(asked), true).await,
         None => Ok(BTreeMap::new()),
     };
     let (mut found, mut open) = (Vec::new(), BTreeMap::<Position, Vec<TopicPartition>>::new());

@@ -62,6 +62,8 @@ pub struct Consumer {
     first: Option<Position>,
     /// The partitions that the caller has been told it is about to lose.
     revoking: Vec<TopicPartition>,
+    /// The last commit for those. It outlives a cancelled poll, or short polls would never see it finish.
+    parting_commit: Option<commits::Pending>,
     listener: Option<Box<Listener>>,
     wakeup: Wakeup,
 }
@@ -124,6 +126,7 @@ impl Consumer {
             commits: coordinator.map(|it| Commits::start(it, settings.clone(), membership.standing.subscribe())),
             first: settings.reset,
             revoking: Vec::new(),
+            parting_commit: None,
             listener: None,
             wakeup: Wakeup::default(),
             membership,
@@ -326,7 +329,7 @@ impl Consumer {
 
     /// Every offset that the group has stored.
     pub async fn committed(&self) -> Result<Offsets> {
-        Ok(Mark::offsets(self.membership.coordinator()?.committed(true).await?))
+        Ok(Mark::offsets(self.membership.coordinator()?.committed(None, true).await?))
     }
 
     /// For [`Producer::send_offsets_to_transaction`](crate::Producer::send_offsets_to_transaction).

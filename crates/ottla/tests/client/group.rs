@@ -193,3 +193,32 @@ async fn a_static_member_returns_to_its_partitions_and_disturbs_nobody() {
         assert_eq!((members[1].assignment(), log.lock().unwrap().len()), (share, 0));
     }
 }
+
+#[tokio::test]
+async fn a_deleted_topic_holds_up_no_commit() {
+    let node = Node::start();
+    node.fill("kept", 1, 2).await;
+    node.fill("gone", 1, 2).await;
+    let mut members = [node.consumer(&[("group.id", "g"), ("default.api.timeout.ms", "2000")]).await];
+    members[0].subscribe(&["kept", "gone"]).unwrap();
+    poll_until(&mut members, &mut Vec::new(), |_, records| records.len() == 4).await;
+    node.admin().await.delete_topic("gone").await.unwrap();
+    assert_eq!((members[0].commit().await, node.committed().await), (Ok(()), vec![2]));
+}
+
+#[tokio::test]
+async fn polls_that_never_wait_still_hand_partitions_over() {
+    let node = Node::start();
+    node.create("t", 2, &[]).await;
+    node.fill("t", 2, 2).await;
+    let mut members = vec![node.member("t", COOPERATIVE).await];
+    poll_until(&mut members, &mut Vec::new(), |_, records| records.len() == 4).await;
+    members.push(node.member("t", COOPERATIVE).await);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while members[1].assignment().is_empty() {
+        assert!(Instant::now() < deadline);
+        members.iter_mut().for_each(|member| drop(futures_util::FutureExt::now_or_never(member.next_event(1))));
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(node.committed().await, [2, 2]);
+}

@@ -10,6 +10,7 @@ use ottla_protocol::messages::*;
 use tokio::time::sleep;
 
 use super::assignors::{Assignor, Candidate};
+use super::topics::MISSING_TOPIC_INTERVAL;
 use super::{Partitions, Session};
 use crate::{Error, Result, TopicPartition, by_topic};
 
@@ -28,7 +29,6 @@ impl Session {
         interval: Duration,
     ) -> Result<Infallible> {
         let is_cooperative = assignors.iter().all(|assignor| *assignor == Assignor::CooperativeSticky);
-        self.standing.send_modify(|standing| standing.member_id.clear());
         loop {
             if !is_cooperative {
                 self.standing.send_modify(|standing| standing.assigned.clear());
@@ -92,10 +92,11 @@ impl Session {
     /// Until this member's topics change or, for the leader, those of any member.
     async fn await_new_topics(&self, shared: &Shared) {
         let mut topics = self.topics.clone();
+        let longest = if shared.values().any(|count| *count == 0) { MISSING_TOPIC_INTERVAL } else { Duration::MAX };
         loop {
             tokio::select! {
                 Ok(()) = topics.changed() => return,
-                () = sleep(self.settings.metadata_max_age), if !shared.is_empty() => {}
+                () = sleep(self.settings.metadata_max_age.min(longest)), if !shared.is_empty() => {}
                 else => std::future::pending().await,
             }
             if self.partition_counts(shared.keys()).await.is_ok_and(|now| now != *shared) {

@@ -121,7 +121,9 @@ impl Membership {
     }
 
     pub fn subscribe(&mut self, subscription: Subscription) {
-        if let Some((wishes, _)) = self.running.as_ref().filter(|_| self.standing.borrow().failure.is_none()) {
+        // With no group it begins anew, so that the topics which exist by now do not count as late ones.
+        let goes_on = self.coordinator.is_some() && self.standing.borrow().failure.is_none();
+        if let Some((wishes, _)) = self.running.as_ref().filter(|_| goes_on) {
             wishes.send_replace(subscription);
             return;
         }
@@ -143,7 +145,11 @@ impl Membership {
                 failed = watching => failed,
                 failed = member => failed,
             };
-            standing.send_modify(|standing| standing.failure = Some(failure));
+            standing.send_modify(|standing| {
+                // No more heartbeats go out, so the group will hand its partitions on.
+                standing.lose(failure.to_string());
+                standing.failure = Some(failure);
+            });
         });
         self.running = Some((wishes, task));
     }
@@ -219,6 +225,11 @@ impl Session {
                 let member_id = self.standing.borrow().member_id.clone();
                 // If the coordinator cannot be told, the session runs out by itself.
                 drop(self.leave(&member_id, true).await);
+            }
+            // After a missed generation the coordinator still knows the id, and would wait for a member that dropped it.
+            let is_forgotten = thrown_out.as_ref().is_none_or(is_thrown_out);
+            if is_forgotten && matches!(settings.protocol, Protocol::Classic { .. }) {
+                self.standing.send_modify(|standing| standing.member_id.clear());
             }
         }
     }

@@ -15,7 +15,7 @@ use crate::consumer::settings::Settings;
 use crate::{Client, Error, Result, TopicPartition, routes};
 
 /// A topic that is named and does not exist yet is looked for this often.
-const MISSING_TOPIC_INTERVAL: Duration = Duration::from_secs(1);
+pub const MISSING_TOPIC_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub enum Subscription {
