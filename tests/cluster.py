@@ -60,6 +60,8 @@ class Node:
         self.folder = folder / f"node{number}"
         self.log = folder / f"node{number}.log"
         self.address, self.rpc, self.http = (f"127.0.0.1:{free_port()}" for _ in range(3))
+        # A command that becomes the node, in the same process.
+        self.launcher = []
         self.program = "ottla"
         self.arguments = []
         self.process = None
@@ -70,7 +72,7 @@ class Node:
 
     def start(self):
         with self.log.open("ab") as log:
-            command = [BIN / self.program, *self.arguments]
+            command = [*self.launcher, BIN / self.program, *self.arguments]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=ENVIRONMENT)
 
     def is_ready(self):
@@ -117,10 +119,10 @@ class Node:
 class Cluster:
     running = []
 
-    def __init__(self, folder, size, settings=None, controllers=0):
+    def __init__(self, folder, size, settings=None, controllers=0, make_node=Node):
         """With `controllers`, that many more nodes are controllers only, and the others brokers only."""
         folder.mkdir(exist_ok=True)
-        self.nodes = {number: Node(number, folder) for number in range(1, size + controllers + 1)}
+        self.nodes = {number: make_node(number, folder) for number in range(1, size + controllers + 1)}
         self.brokers = list(self.nodes.values())[:size]
         voters = list(self.nodes.values())[size:] or self.brokers[:3]
         shared = ["--voters", ",".join(f"{node.id}@{node.rpc}" for node in voters)]
@@ -196,11 +198,18 @@ class Cluster:
     def controller(self):
         return self[until(lambda: self.admin("cluster", "describe")["quorum"], "a controller")["leader"]]
 
-    def await_in_sync(self, topic):
+    def await_in_sync(self, topic, through=None, seconds=30):
         def is_full():
-            return all(len(each["in_sync"]) == len(each["replicas"]) for each in self.partitions(topic))
+            return all(len(each["in_sync"]) == len(each["replicas"]) for each in self.partitions(topic, through))
 
-        until(is_full, f"every replica of {topic} to be in sync")
+        until(is_full, f"every replica of {topic} to be in sync", seconds)
+
+    def await_three_voters(self, seconds=30):
+        def are_sound():
+            voters = (self.admin("cluster", "describe")["quorum"] or {}).get("voters", [])
+            return sorted(voter["state"] for voter in voters if voter["lag"] == 0) == ["follower", "follower", "leader"]
+
+        until(are_sound, "three voters that are caught up", seconds)
 
     def await_identical_replicas(self, topic):
         def agree(each):

@@ -11,6 +11,14 @@ topic_numbers = itertools.count()
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
+    parser.addoption("--chaos-minutes", type=float, default=1, help="how long the chaos run makes faults")
+    parser.addoption("--chaos-seed", type=int, help="picks the faults of the chaos run; default: at random")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "chaos_seed" in item.fixturenames:
+            item.add_marker(pytest.mark.timeout(600 + 90 * config.getoption("--chaos-minutes")))
 
 
 @pytest.hookimpl(wrapper=True)

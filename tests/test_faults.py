@@ -73,21 +73,13 @@ def test_a_paused_leader(cluster, topic, load, leads_the_controllers):
     cluster.await_identical_replicas(topic)
 
 
-def await_three_voters(cluster):
-    def are_sound():
-        voters = (cluster.admin("cluster", "describe")["quorum"] or {}).get("voters", [])
-        return sorted(voter["state"] for voter in voters if voter["lag"] == 0) == ["follower", "follower", "leader"]
-
-    until(are_sound, "three voters that are caught up")
-
-
 def test_every_node_wiped_in_turn(cluster, topic, load):
     with load:
         for node in cluster.brokers:
             node.kill()
             node.wipe()
             recover(cluster, topic)
-            await_three_voters(cluster)
+            cluster.await_three_voters()
             load.await_progress()
     cluster.await_identical_replicas(topic)
 
@@ -114,7 +106,7 @@ def test_a_node_restored_from_a_backup(cluster, topic, load, tmp_path):
         shutil.copytree(tmp_path / "backup", node.folder)
         recover(cluster, topic)
         until(lambda: "rejoining as a new voter" in node.log.read_text(), "the restored voter to find out")
-        await_three_voters(cluster)
+        cluster.await_three_voters()
     cluster.await_identical_replicas(topic)
 
 
@@ -125,7 +117,7 @@ def test_a_cut_file_is_refilled_from_the_others(cluster, topic, load, damaged):
         node.stop()
         os.truncate(node.folder / damaged.format(topic=topic), 30)
         recover(cluster, topic)
-        await_three_voters(cluster)
+        cluster.await_three_voters()
         assert list(node.folder.glob("stray/*/*"))
     cluster.await_identical_replicas(topic)
 
