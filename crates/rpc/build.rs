@@ -1,7 +1,9 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto");
-    let descriptors =
-        protox::compile(["controller.proto", "replication.proto", "transactions.proto"], ["../../proto"])?;
+    let descriptors = protox::compile(
+        ["admin.proto", "controller.proto", "replication.proto", "transactions.proto"],
+        ["../../proto"],
+    )?;
     tonic_prost_build::configure()
         .bytes(".")
         .build_transport(false)

@@ -14,9 +14,15 @@ const SILENT_AFTER_MS: i64 = 2000;
 pub enum Verb {
     /// Show each broker and controller, and what it leads
     Describe,
+    /// Have every node check its files now, and repair what is damaged
+    Scrub {
+        /// Wait for the findings. Otherwise they go only to each node's log
+        #[arg(long)]
+        wait: bool,
+    },
 }
 
-pub async fn run(client: &Client, Verb::Describe: Verb) -> Result<Report, Failure> {
+pub async fn describe(client: &Client) -> Result<Report, Failure> {
     let admin = Admin::new(client);
     let (cluster, topics, quorum) = (admin.cluster().await?, admin.topics().await?, admin.quorum().await);
     let partitions = || topics.iter().flat_map(|topic| &topic.partitions);

@@ -3,7 +3,9 @@
 mod cluster;
 mod group;
 mod kafka_flags;
+mod log;
 mod report;
+mod scrub;
 mod topic;
 mod transaction;
 
@@ -36,9 +38,12 @@ enum Noun {
     /// List, describe or abort transactions
     #[command(subcommand)]
     Transaction(transaction::Verb),
-    /// Describe the brokers and controllers
+    /// Describe the brokers and controllers, or check their disks
     #[command(subcommand)]
     Cluster(cluster::Verb),
+    /// Print or check the files of a node that is not running
+    #[command(subcommand)]
+    Log(log::Verb),
     /// `topic`, with the flags of kafka-topics
     Topics(kafka_flags::Topics),
     /// `group`, with the flags of kafka-consumer-groups
@@ -58,15 +63,17 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(args: Args) -> Result<(), Failure> {
-    let client = args.cluster.connect().await?;
+    let connect = || args.cluster.connect();
     let report = match args.noun {
-        Noun::Topic(verb) => topic::run(&client, verb).await?,
-        Noun::Group(verb) => group::run(&client, verb, args.json).await?,
-        Noun::Transaction(verb) => transaction::run(&client, verb).await?,
-        Noun::Topics(flags) => topic::run(&client, flags.into()).await?,
-        Noun::Configs(flags) => topic::run(&client, flags.try_into()?).await?,
-        Noun::ConsumerGroups(flags) => group::run(&client, flags.into(), args.json).await?,
-        Noun::Cluster(verb) => cluster::run(&client, verb).await?,
+        Noun::Topic(verb) => topic::run(&connect().await?, verb).await?,
+        Noun::Group(verb) => group::run(&connect().await?, verb, args.json).await?,
+        Noun::Transaction(verb) => transaction::run(&connect().await?, verb).await?,
+        Noun::Topics(flags) => topic::run(&connect().await?, flags.into()).await?,
+        Noun::Configs(flags) => topic::run(&connect().await?, flags.try_into()?).await?,
+        Noun::ConsumerGroups(flags) => group::run(&connect().await?, flags.into(), args.json).await?,
+        Noun::Cluster(cluster::Verb::Describe) => cluster::describe(&connect().await?).await?,
+        Noun::Cluster(cluster::Verb::Scrub { wait }) => return scrub::run(&connect().await?, wait, args.json).await,
+        Noun::Log(verb) => return log::run(verb, args.json),
     };
     Ok(report.print(args.json)?)
 }

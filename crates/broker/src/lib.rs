@@ -10,6 +10,7 @@ mod node;
 mod partition;
 mod peers;
 mod reconcile;
+mod scrub;
 mod storage;
 mod upkeep;
 mod view;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use ottla_rpc::MAX_MESSAGE_BYTES;
+use ottla_rpc::admin::broker_admin_server::BrokerAdminServer;
 use ottla_rpc::replication::replication_server::ReplicationServer;
 use ottla_rpc::transactions::transactions_server::TransactionsServer;
 use ottla_server::{Config, DataFolder, Fatal};
@@ -31,13 +33,14 @@ use crate::coordinator::groups::GroupMachine;
 use crate::coordinator::producer_ids::ProducerIds;
 use crate::coordinator::transactions::TransactionMachine;
 use crate::node::Node;
+use crate::reconcile::Reconciler;
 use crate::view::View;
 
 pub struct Broker {
     node: Arc<Node>,
     view: ArcSwap<View>,
     /// Held while metadata is acted on. `None` once the broker is stopping.
-    reconciler: Mutex<Option<reconcile::Reconciler>>,
+    reconciler: Mutex<Option<Reconciler>>,
     /// True from the moment that the broker was first unfenced.
     serving: watch::Sender<bool>,
     /// The broker epoch of the last run, if that stopped cleanly.
@@ -48,6 +51,8 @@ pub struct Broker {
     transactions: Coordinators<TransactionMachine>,
     producer_ids: ProducerIds,
     channels: peers::calls::Channels,
+    clients: net::Clients,
+    scrub_turn: tokio::sync::Mutex<()>,
 }
 
 impl Broker {
@@ -65,10 +70,12 @@ impl Broker {
             transactions: Coordinators::default(),
             producer_ids: ProducerIds::default(),
             channels: Default::default(),
+            clients: net::Clients::new(&config),
+            scrub_turn: Default::default(),
             group_settings: ottla_groups::Settings::resolve(config.layers()),
             node: Arc::new(Node::new(config, folder, data)),
             view: ArcSwap::default(),
-            reconciler: Mutex::new(Some(reconcile::Reconciler::new(recovered.replicas))),
+            reconciler: Mutex::new(Some(Reconciler::new(recovered.replicas))),
             serving: watch::Sender::new(false),
             clean_epoch: recovered.clean_epoch,
         });
@@ -79,13 +86,15 @@ impl Broker {
             TransactionsServer::new(peers::calls::Answerer(broker.clone()))
                 .max_decoding_message_size(MAX_MESSAGE_BYTES),
         );
+        routes.add_service(BrokerAdminServer::new(scrub::Service(broker.clone())));
         Ok(broker)
     }
 
     /// Serves `listeners`, which are in the order of the configuration. Returns only if the broker cannot go on.
     pub async fn run(self: Arc<Self>, listeners: Vec<std::net::TcpListener>) -> Fatal {
         let node = &self.node;
-        node.data.spawn(net::serve(self.clone(), listeners));
+        net::serve(&self, listeners);
+        node.data.spawn(scrub::for_ever(self.clone()));
         node.data.spawn(upkeep::tend_active(node.clone()));
         node.data.spawn(upkeep::expire(self.clone()));
         node.data.spawn(upkeep::compact(self.clone()));
@@ -96,7 +105,29 @@ impl Broker {
         tokio::select! {
             fatal = node.link.run(self.clean_epoch) => fatal,
             fatal = reconcile::follow_metadata(self.clone()) => fatal,
+            never = node.folder.watch.keep(node.config.get("disk.timeout.ms"), |hung| self.disk_hangs(hung)) => never,
         }
+    }
+
+    /// Every thread that handles records may be stuck in the disk, so this needs none of them.
+    fn disk_hangs(&self, hangs: bool) {
+        if hangs {
+            tracing::error!("a call to the disk has outlasted disk.timeout.ms; standing down until it returns");
+        } else {
+            tracing::info!("the disk answers again");
+        }
+        self.node.link.disk_hangs(hangs);
+        self.clients.shut_out(hangs);
+    }
+
+    /// Serves a client on the first listener, through a socket that is not the system's. `cut` must end the connection.
+    pub fn serve_simulated(self: &Arc<Self>, socket: ottla_host::Socket, cut: impl Fn() + Send + 'static) {
+        net::serve_simulated(self, socket, Box::new(cut));
+    }
+
+    /// The metadata that this broker acts on.
+    pub fn image(&self) -> Arc<ottla_metadata::Image> {
+        self.view.load().image.clone()
     }
 
     /// Waits until clients are served.
@@ -112,12 +143,13 @@ impl Broker {
     /// Hands over leadership, syncs every log and marks the stop as clean. `run` must still be running.
     pub async fn stop(self: Arc<Self>) -> Result<(), Fatal> {
         self.node.link.hand_over().await;
-        let close = move || {
-            let unclaimed =
-                self.reconciler.lock().take().map(reconcile::Reconciler::into_unclaimed).unwrap_or_default();
-            let partitions: Vec<_> = self.view.load().partitions().cloned().collect();
-            storage::close(&self.node.folder, &partitions, &unclaimed, self.node.link.epoch().or(self.clean_epoch))
-        };
-        tokio::task::spawn_blocking(close).await.expect("a panic ends the process")
+        let broker = self.clone();
+        let take = ottla_host::blocking(move || broker.reconciler.lock().take().map(Reconciler::into_unclaimed));
+        let unclaimed = take.await.expect("a panic ends the process").unwrap_or_default();
+        let mut logs = storage::close(self.view.load().partitions().cloned().collect()).await?;
+        logs.extend(unclaimed.iter().filter_map(|stored| storage::log_end(&stored.log)));
+        let Some(epoch) = self.node.link.epoch().or(self.clean_epoch) else { return Ok(()) };
+        let mark = move || storage::mark_clean_stop(&self.node.folder, logs, epoch);
+        ottla_host::blocking(mark).await.expect("a panic ends the process")
     }
 }

@@ -20,6 +20,7 @@ pub struct Node {
     pub peers: Peers,
     pub upkeep: Upkeep,
     pub max_lag_ms: u64,
+    pub max_producers: usize,
     /// The folder belonged to no cluster when this run began.
     pub has_new_folder: bool,
 }
@@ -32,6 +33,7 @@ impl Node {
             peers: Peers::default(),
             upkeep: Upkeep::default(),
             max_lag_ms: config.get("replica.lag.time.max.ms"),
+            max_producers: config.get("producer.id.max.count"),
             has_new_folder: folder.cluster_id().is_none(),
             config,
             folder,

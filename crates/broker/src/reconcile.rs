@@ -34,7 +34,7 @@ pub async fn follow_metadata(broker: Arc<Broker>) -> Fatal {
             let act = move || {
                 broker.reconciler.lock().as_mut().map_or(Ok(()), |reconciler| reconciler.act_on(&broker, image))
             };
-            if let Err(fatal) = tokio::task::spawn_blocking(act).await.expect("a panic ends the process") {
+            if let Err(fatal) = ottla_host::blocking(act).await.expect("a panic ends the process") {
                 return fatal;
             }
         }
@@ -139,7 +139,7 @@ impl Reconciler {
         let stored = self
             .unclaimed
             .remove(&path)
-            .unwrap_or_else(|| Stored { log: storage::new_log(path, key.topic_id), damage: None });
+            .unwrap_or_else(|| Stored { log: storage::new_log(&node.folder, path, key.topic_id), damage: None });
         Partition::new(node.clone(), key, stored, settings.clone())
     }
 }

@@ -1,14 +1,13 @@
 //! The partitions' folders as a whole: opening them at start, closing them at a stop, and removing them.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
-use ottla_log::disk::OsDisk;
 use ottla_log::{Found, Log, LogError, sealed};
 use ottla_protocol::{Uuid, structures};
-use ottla_server::{DataFolder, Fatal, clock, random_id, write_durably};
+use ottla_server::{DataFolder, Fatal, clock, random_id};
 
 use crate::partition::Partition;
 
@@ -48,18 +47,20 @@ pub fn partition_path(folder: &DataFolder, topic: &str, index: i32) -> PathBuf {
     folder.path().join(format!("{topic}-{index}"))
 }
 
-pub fn new_log(path: PathBuf, topic_id: Uuid) -> Log {
-    Log::new(Arc::new(OsDisk), path, topic_id)
+pub fn new_log(folder: &DataFolder, path: PathBuf, topic_id: Uuid) -> Log {
+    Log::new(folder.disk.clone(), path, topic_id)
 }
 
 pub fn recover(folder: &DataFolder) -> Result<Recovered, Fatal> {
     let unreadable = |path: &Path, error: LogError| Fatal(format!("cannot open {}: {error}", path.display()));
-    let marker = take_marker(folder.path()).map_err(|error| unreadable(folder.path(), error.into()))?;
-    remove_in_background(folder.path().join(DELETED_FOLDER));
+    let marker = take_marker(folder).map_err(|error| unreadable(folder.path(), error.into()))?;
+    let bin = folder.path().join(DELETED_FOLDER);
+    // What is in it now, but not the folder itself, which later deletions use.
+    folder.disk.list_folders(&bin).into_iter().flatten().for_each(|name| remove_in_background(folder, bin.join(name)));
 
     let (mut replicas, mut is_whole) = (HashMap::new(), true);
-    for path in partition_folders(folder.path()).map_err(|error| unreadable(folder.path(), error.into()))? {
-        let stored = match Log::open(Arc::new(OsDisk), path.clone(), clock::unix_ms())
+    for path in partition_folders(folder).map_err(|error| unreadable(folder.path(), error.into()))? {
+        let stored = match Log::open(folder.disk.clone(), path.clone(), clock::unix_ms())
             .map_err(|error| unreadable(&path, error))?
         {
             Found::Log(opened) => {
@@ -72,7 +73,10 @@ pub fn recover(folder: &DataFolder) -> Result<Recovered, Fatal> {
             Found::Damaged { topic_id, error } => {
                 tracing::error!("{error}");
                 is_whole = false;
-                Stored { log: new_log(path.clone(), topic_id.unwrap_or_default()), damage: Some(error.to_string()) }
+                Stored {
+                    log: new_log(folder, path.clone(), topic_id.unwrap_or_default()),
+                    damage: Some(error.to_string()),
+                }
             }
             Found::NeverSynced => {
                 set_aside(folder, &path, "it has no checkpoint")?;
@@ -87,24 +91,21 @@ pub fn recover(folder: &DataFolder) -> Result<Recovered, Fatal> {
 }
 
 /// The marker is durably gone before anything is written, or a crash could pass for a clean stop.
-fn take_marker(folder: &Path) -> io::Result<Option<CleanStop>> {
-    let path = folder.join(CLEAN_STOP_FILE);
-    let bytes = match fs::read(&path) {
+fn take_marker(folder: &DataFolder) -> io::Result<Option<CleanStop>> {
+    let path = folder.path().join(CLEAN_STOP_FILE);
+    let bytes = match folder.disk.read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read?,
     };
-    fs::remove_file(&path)?;
-    fs::File::open(folder)?.sync_all()?;
+    folder.disk.remove(&path)?;
+    folder.disk.sync_folder(folder.path())?;
     Ok(sealed::unseal(&bytes).ok())
 }
 
-fn partition_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_partition = |path: &PathBuf| {
-        let index = path.file_name().and_then(|name| name.to_str()?.rsplit_once('-')?.1.parse::<u32>().ok());
-        index.is_some() && path.is_dir()
-    };
-    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    Ok(paths.into_iter().filter(is_partition).collect())
+fn partition_folders(folder: &DataFolder) -> io::Result<Vec<PathBuf>> {
+    let is_partition = |name: &String| name.rsplit_once('-').is_some_and(|(_, index)| index.parse::<u32>().is_ok());
+    let names = folder.disk.list_folders(folder.path())?;
+    Ok(names.into_iter().filter(is_partition).map(|name| folder.path().join(name)).collect())
 }
 
 pub fn log_end(log: &Log) -> Option<LogEnd> {
@@ -117,28 +118,22 @@ fn sorted(mut logs: Vec<LogEnd>) -> Vec<LogEnd> {
     logs
 }
 
-/// Syncs every partition, then writes the marker if the broker has an epoch to put in it.
-pub fn close(
-    folder: &DataFolder,
-    partitions: &[Arc<Partition>],
-    unclaimed: &[Stored],
-    broker_epoch: Option<i64>,
-) -> Result<(), Fatal> {
-    let close_all = |chunk: &[Arc<Partition>]| chunk.iter().map(|partition| partition.close()).collect::<Vec<_>>();
-    let closed: Vec<_> = std::thread::scope(|scope| {
-        let chunks = partitions.chunks(partitions.len().div_ceil(CLOSING_THREADS).max(1));
-        let threads: Vec<_> = chunks.map(|chunk| scope.spawn(move || close_all(chunk))).collect();
-        threads.into_iter().flat_map(|thread| thread.join().expect("a panic ends the process")).collect()
-    });
-    let ends = closed
-        .into_iter()
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| Fatal(format!("the stop is not clean: {error}")))?;
-    let logs = sorted(ends.into_iter().chain(unclaimed.iter().map(|stored| log_end(&stored.log))).flatten().collect());
-    let Some(broker_epoch) = broker_epoch else { return Ok(()) };
-    let path = folder.path().join(CLEAN_STOP_FILE);
-    write_durably(&path, &sealed::seal(&CleanStop { broker_epoch, logs }))
-        .map_err(|error| Fatal(format!("cannot write {}: {error}", path.display())))
+/// Syncs every partition, and gives the ends of those that are whole.
+pub async fn close(partitions: Vec<Arc<Partition>>) -> Result<Vec<LogEnd>, Fatal> {
+    let jobs = partitions
+        .chunks(partitions.len().div_ceil(CLOSING_THREADS).max(1))
+        .map(<[_]>::to_vec)
+        .map(|chunk| ottla_host::blocking(move || chunk.iter().map(|partition| partition.close()).collect::<Vec<_>>()));
+    let closed = futures_util::future::try_join_all(jobs).await.expect("a panic ends the process");
+    let ends = closed.into_iter().flatten().filter_map(Result::transpose).collect::<Result<_, _>>();
+    ends.map_err(|error| Fatal(format!("the stop is not clean: {error}")))
+}
+
+/// Only after the last sync.
+pub fn mark_clean_stop(folder: &DataFolder, logs: Vec<LogEnd>, broker_epoch: i64) -> Result<(), Fatal> {
+    let (path, marker) = (folder.path().join(CLEAN_STOP_FILE), CleanStop { broker_epoch, logs: sorted(logs) });
+    let written = folder.disk.replace(&path, &sealed::seal(&marker));
+    written.map_err(|error| Fatal(format!("cannot write {}: {error}", path.display())))
 }
 
 pub fn set_aside(folder: &DataFolder, path: &Path, reason: &str) -> Result<(), Fatal> {
@@ -158,39 +153,34 @@ pub fn delete(folder: &DataFolder, paths: &[PathBuf]) -> Result<(), Fatal> {
     }
     let bin = folder.path().join(DELETED_FOLDER).join(random_id().to_string());
     let move_all = || {
-        fs::create_dir_all(&bin)?;
-        paths.iter().try_for_each(|path| fs::rename(path, bin.join(path.file_name().unwrap_or_default())))
+        folder.disk.create_folder(&bin)?;
+        paths.iter().try_for_each(|path| folder.disk.rename(path, &bin.join(path.file_name().unwrap_or_default())))
     };
     move_all().map_err(|error| Fatal(format!("cannot move a deleted topic to {}: {error}", bin.display())))?;
-    std::thread::spawn(move || remove(&bin));
+    remove_in_background(folder, bin);
     Ok(())
 }
 
-/// Removes what is in `parent` now, but not `parent`, which later deletions use.
-fn remove_in_background(parent: PathBuf) {
-    let leftovers: Vec<_> = fs::read_dir(parent).into_iter().flatten().flatten().collect();
-    if !leftovers.is_empty() {
-        std::thread::spawn(move || leftovers.iter().for_each(|entry| remove(&entry.path())));
-    }
-}
-
-fn remove(path: &Path) {
-    if let Err(error) = fs::remove_dir_all(path) {
-        tracing::warn!("cannot remove {}: {error}", path.display());
-    }
+fn remove_in_background(folder: &DataFolder, path: PathBuf) {
+    let disk = folder.disk.clone();
+    ottla_host::blocking(move || {
+        disk.remove_folder(&path).unwrap_or_else(|error| tracing::warn!("cannot remove {}: {error}", path.display()))
+    });
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     /// A folder with one log that ends at 5, stopped cleanly in epoch 7.
     fn stopped() -> (tempfile::TempDir, DataFolder) {
         let temporary = tempfile::tempdir().unwrap();
         let folder = DataFolder::open(temporary.path(), 1).unwrap();
-        let mut log = new_log(partition_path(&folder, "t", 0), Uuid([1; 16]));
+        let mut log = new_log(&folder, partition_path(&folder, "t", 0), Uuid([1; 16]));
         log.restart_at(5).unwrap();
-        close(&folder, &[], &[Stored { log, damage: None }], Some(7)).unwrap();
+        mark_clean_stop(&folder, vec![log_end(&log).unwrap()], 7).unwrap();
         (temporary, folder)
     }
 
@@ -209,7 +199,7 @@ mod tests {
 
         let (_temporary, folder) = stopped();
         fs::remove_dir_all(partition_path(&folder, "t", 0)).unwrap();
-        new_log(partition_path(&folder, "t", 0), Uuid([1; 16])).restart_at(4).unwrap();
+        new_log(&folder, partition_path(&folder, "t", 0), Uuid([1; 16])).restart_at(4).unwrap();
         assert_eq!(recover(&folder).unwrap().clean_epoch, None);
     }
 }

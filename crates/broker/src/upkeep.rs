@@ -52,7 +52,7 @@ pub async fn tend_active(node: Arc<Node>) {
             active.retain(|partition| partition.tend(clock::uptime_ms()));
             active
         };
-        let Ok(still_active) = tokio::task::spawn_blocking(tend).await else { return };
+        let Ok(still_active) = ottla_host::blocking(tend).await else { return };
         active = still_active;
     }
 }
@@ -66,7 +66,7 @@ pub async fn expire(broker: Arc<Broker>) {
         sleep(Duration::from_millis(interval_ms)).await;
         let (view, now_ms) = (broker.view.load_full(), clock::unix_ms());
         drop(
-            tokio::task::spawn_blocking(move || {
+            ottla_host::blocking(move || {
                 view.partitions().for_each(|partition| partition.expire(now_ms, producer_life_ms))
             })
             .await,
@@ -87,6 +87,6 @@ pub async fn compact(broker: Arc<Broker>) {
                 .flat_map(|topic| topic.replicas.iter().flatten())
                 .for_each(|partition| partition.compact(key_map_bytes));
         };
-        drop(tokio::task::spawn_blocking(round).await);
+        drop(ottla_host::blocking(round).await);
     }
 }

@@ -19,7 +19,7 @@ pub(crate) const RETRY_DELAY: Duration = Duration::from_millis(50);
 /// A failure that lasts longer than a change of leader is worth a warning.
 pub(crate) const WARNING_DELAY: Duration = Duration::from_secs(5);
 /// For opening a connection, and for questions that any other broker could answer too.
-const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A cluster that is just starting gets this long to open its ports.
 const BOOTSTRAP_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_RETRY_DELAY: Duration = Duration::from_millis(500);

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::Duration;
 
 use ottla_metadata::schema::{BrokerEpoch, Change, Command, record};
@@ -13,11 +12,12 @@ use ottla_rpc::controller::{Heartbeat, Outcomes, QuorumState, Update, update};
 use ottla_server::{Config, Fatal, clock};
 use raft::prelude::Message;
 use tokio::runtime::Handle;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio::time::timeout;
 
 use crate::Controller;
 use crate::quorum::{Forgetful, Options, Output, Quorum, Saved, TICK_MS};
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::transport::Transport;
 
 const QUEUED_INPUTS: usize = 4096;
@@ -38,6 +38,7 @@ pub enum Input {
     PeerDied(NodeId),
     Join(u64, oneshot::Sender<bool>),
     Describe(oneshot::Sender<QuorumState>),
+    Rewrite(oneshot::Sender<store::Copy>),
     Forgetful,
     Wake,
 }
@@ -56,10 +57,11 @@ struct Driver {
     updates: Option<(u64, broadcast::Sender<Update>)>,
     checking_ports: HashSet<NodeId>,
     leader: Option<NodeId>,
+    rewrite: Option<oneshot::Sender<store::Copy>>,
 }
 
 pub async fn run(controller: Arc<Controller>, cluster_id: Uuid, store: Store, saved: Saved) -> Result<Ending, Fatal> {
-    let (sender, inputs) = sync_channel(QUEUED_INPUTS);
+    let (sender, inputs) = mpsc::channel(QUEUED_INPUTS);
     *controller.inputs.lock() = Some(sender);
     let driver = Driver {
         transport: Transport::start(&controller, cluster_id, store.writes()),
@@ -69,8 +71,9 @@ pub async fn run(controller: Arc<Controller>, cluster_id: Uuid, store: Store, sa
         updates: None,
         checking_ports: HashSet::new(),
         leader: None,
+        rewrite: None,
     };
-    let ending = tokio::task::spawn_blocking(move || driver.run(&inputs)).await.expect("a panic ends the process");
+    let ending = ottla_host::apart(driver.run(inputs)).await.expect("a panic ends the process");
     *controller.inputs.lock() = None;
     controller.knows_leader.store(false, Ordering::Relaxed);
     ending
@@ -89,12 +92,13 @@ fn options(config: &Config) -> Options {
 }
 
 impl Driver {
-    fn run(mut self, inputs: &Receiver<Input>) -> Result<Ending, Fatal> {
+    async fn run(mut self, mut inputs: mpsc::Receiver<Input>) -> Result<Ending, Fatal> {
         let (mut tick_at, mut sign_at, mut give_up_at) = (0, 0, None);
         loop {
-            let first = inputs.recv_timeout(Duration::from_millis(u64::saturating_sub(tick_at, clock::uptime_ms())));
+            let rest = Duration::from_millis(u64::saturating_sub(tick_at, clock::uptime_ms()));
+            let first = timeout(rest, inputs.recv()).await.ok().flatten();
             let now = clock::uptime_ms();
-            for input in first.into_iter().chain(inputs.try_iter().take(QUEUED_INPUTS)) {
+            for input in first.into_iter().chain(std::iter::from_fn(|| inputs.try_recv().ok()).take(QUEUED_INPUTS)) {
                 if self.take(input, now).is_err() {
                     return Ok(Ending::Forgetful);
                 }
@@ -107,9 +111,7 @@ impl Driver {
             }
             let is_done = *self.controller.stopping.borrow()
                 && (self.quorum.hand_over(now) || now >= *give_up_at.get_or_insert(now + HAND_OVER_MS));
-            let outputs =
-                self.quorum.advance(now).map_err(|error| Fatal(format!("cannot write the Raft store: {error}")))?;
-            outputs.into_iter().for_each(|output| self.deliver(output));
+            self.advance(now).map_err(|error| Fatal(format!("cannot write the Raft store: {error}")))?;
             self.follow_leadership();
             if now >= sign_at {
                 sign_at = now + SIGN_OF_LIFE_MS;
@@ -119,6 +121,18 @@ impl Driver {
                 return Ok(Ending::Stopped);
             }
         }
+    }
+
+    fn advance(&mut self, now: u64) -> std::io::Result<()> {
+        // sled goes past the watched disk.
+        let watch = self.controller.folder.watch.clone();
+        let _call = watch.begin();
+        self.quorum.advance(now)?.into_iter().for_each(|output| self.deliver(output));
+        if let Some(reply) = self.rewrite.take() {
+            let (store, saved) = self.quorum.store_and_content();
+            drop(reply.send(store.rewrite(&saved)?));
+        }
+        Ok(())
     }
 
     fn take(&mut self, input: Input, now: u64) -> Result<(), Forgetful> {
@@ -149,6 +163,7 @@ impl Driver {
             Input::PeerDied(node) => self.quorum.peer_died(node, now),
             Input::Join(raft_id, reply) => drop(self.quorum.admit(raft_id).map(|done| reply.send(done))),
             Input::Describe(reply) => drop(self.quorum.describe(now).map(|state| reply.send(state))),
+            Input::Rewrite(reply) => self.rewrite = Some(reply),
             Input::Forgetful => return Err(Forgetful),
             Input::Wake => {}
         }

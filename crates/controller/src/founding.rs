@@ -143,7 +143,7 @@ pub async fn ask_to_join(controller: Arc<Controller>, cluster_id: Uuid, raft_id:
         if strangers.len() * 2 > voters.len()
             && let Err(foreign) = controller.folder.belong_to(strangers[0])
         {
-            foreign.exit();
+            return foreign.exit();
         }
         sleep(JOIN_INTERVAL).await;
     }

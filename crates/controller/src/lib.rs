@@ -6,46 +6,59 @@ mod driver;
 mod founding;
 mod logging;
 pub mod quorum;
+mod scrub;
 mod service;
 mod store;
 mod transport;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::SyncSender;
 
 use ottla_rpc::MAX_MESSAGE_BYTES;
+use ottla_rpc::admin::controller_admin_server::ControllerAdminServer;
 use ottla_rpc::controller::HelloReply;
 use ottla_rpc::controller::controller_server::ControllerServer;
 use ottla_rpc::controller::quorum_server::QuorumServer;
 use ottla_server::{Config, DataFolder, Fatal};
 use parking_lot::Mutex;
+use tokio::sync::mpsc;
 use tonic::Status;
 use tonic::service::RoutesBuilder;
 
 use crate::driver::{Ending, Input};
-use crate::store::{Store, StoreError};
+use crate::store::Store;
+pub use crate::store::{Edit, Item, OpenTree, StoreError, Tree, open_sled, verify_store};
 
-const STORE_FOLDER: &str = "controller";
+/// Within the data folder.
+pub const STORE_FOLDER: &str = "controller";
 
 pub struct Controller {
     config: Arc<Config>,
     folder: Arc<DataFolder>,
+    open_tree: OpenTree,
+    scrub_turn: tokio::sync::Mutex<()>,
     /// What this node tells voters that have no state. `None` until the store is open.
     hello: Mutex<Option<HelloReply>>,
     /// The way to the Raft thread, while there is one.
-    inputs: Mutex<Option<SyncSender<Input>>>,
+    inputs: Mutex<Option<mpsc::Sender<Input>>>,
     witness: transport::Witness,
     knows_leader: AtomicBool,
     stopping: tokio::sync::watch::Sender<bool>,
 }
 
 impl Controller {
-    pub fn new(config: Arc<Config>, folder: Arc<DataFolder>, routes: &mut RoutesBuilder) -> Arc<Self> {
-        let (hello, inputs, witness, knows_leader, stopping) = Default::default();
-        let controller = Arc::new(Self { config, folder, hello, inputs, witness, knows_leader, stopping });
+    pub fn new(
+        config: Arc<Config>,
+        folder: Arc<DataFolder>,
+        open_tree: OpenTree,
+        routes: &mut RoutesBuilder,
+    ) -> Arc<Self> {
+        let (scrub_turn, hello, inputs, witness, knows_leader, stopping) = Default::default();
+        let controller =
+            Arc::new(Self { config, folder, open_tree, scrub_turn, hello, inputs, witness, knows_leader, stopping });
         let service = service::Service(controller.clone());
         routes.add_service(ControllerServer::new(service.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES));
+        routes.add_service(ControllerAdminServer::new(service.clone()));
         routes.add_service(QuorumServer::new(service).max_decoding_message_size(MAX_MESSAGE_BYTES));
         controller
     }
@@ -53,8 +66,10 @@ impl Controller {
     /// Runs until [`stop`](Self::stop) has been called and leadership has been handed over.
     pub async fn run(self: Arc<Self>) -> Result<(), Fatal> {
         let path = self.folder.path().join(STORE_FOLDER);
+        let (disk, open_tree, place) = (self.folder.disk.clone(), self.open_tree, path.clone());
+        let open = move || Store::open(disk, open_tree, &place);
         loop {
-            let fault = match Store::open(&path) {
+            let fault = match ottla_host::blocking(open.clone()).await.expect("a panic ends the process") {
                 Ok((store, saved)) => match self.take_part(store, saved).await? {
                     Ending::Stopped => return Ok(()),
                     Ending::Forgetful => {
@@ -89,8 +104,10 @@ impl Controller {
             _ = stopping.wait_for(|stopping| *stopping) => return Ok(Ending::Stopped),
         };
         let joining = tokio::spawn(founding::ask_to_join(self.clone(), cluster_id, store.raft_id()));
+        let scrubbing = tokio::spawn(self.clone().scrub_for_ever());
         let ending = driver::run(self.clone(), cluster_id, store, saved).await;
         joining.abort();
+        scrubbing.abort();
         ending
     }
 

@@ -21,6 +21,7 @@ pub use consumer::compile_pattern;
 pub use load::{LoadError, Loader};
 pub use offsets::Committer;
 use ottla_protocol::messages::Rebalance;
+use ottla_protocol::{ErrorCode, Refusal};
 pub use turn::{Answer, Caller, Settings, Ticket, Turn};
 
 use crate::classic::ClassicGroup;
@@ -92,6 +93,14 @@ impl Groups {
             });
         }
         self.expire_offsets(turn);
+    }
+
+    fn check_room(&self, id: &str, turn: &Turn) -> Result<(), Refusal> {
+        if self.groups.len() < turn.settings.max_groups || self.groups.contains_key(id) {
+            return Ok(());
+        }
+        Err(ErrorCode::GROUP_MAX_SIZE_REACHED
+            .because("there are too many groups; delete some, or raise group.max.count"))
     }
 
     /// Runs a change of a group's membership, then does what any such change may call for.

@@ -17,6 +17,7 @@ impl Groups {
         }
         let (id, member_id) = (std::mem::take(&mut request.group_id), request.member_id.clone());
         let result = check_join(turn, &id, &request).and_then(|()| {
+            self.check_room(&id, turn).map_err(|refusal| refusal.code)?;
             self.change(&id, turn, |members, scope| {
                 if let Members::Consumer(group) = members
                     && group.members.is_empty()
@@ -74,6 +75,7 @@ impl Groups {
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
         consumer::check_heartbeat(caller, request)?;
+        self.check_room(&request.group_id, turn)?;
         self.change(&request.group_id, turn, |members, scope| {
             if request.member_epoch == member_epoch::JOIN {
                 consumer::upgrade(members, scope)?;

@@ -160,7 +160,8 @@ impl Groups {
             .collect();
         let fits = keys.len().saturating_mul(group_id.len() + RECORD_OVERHEAD_BYTES) <= MAX_COMMIT_BYTES;
         let allowed = if fits {
-            self.check_committer(group_id, committer, &keys, turn.now)
+            let room = self.check_room(group_id, turn).map_err(|refusal| refusal.code);
+            room.and_then(|()| self.check_committer(group_id, committer, &keys, turn.now))
         } else {
             Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE)
         };

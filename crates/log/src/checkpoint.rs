@@ -87,6 +87,16 @@ impl Folder {
         self.disk.sync_folder(&self.path).map_err(not_durable(&self.path))
     }
 
+    /// A checkpoint file that was written and is no longer whole.
+    pub fn broken_file(&self) -> Option<PathBuf> {
+        let written = self.written.lock();
+        let is_broken = |path: &PathBuf| match self.disk.read(path) {
+            Ok(bytes) => sealed::unseal_bytes(&bytes).is_err(),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        FILE_NAMES.map(|name| self.path.join(name)).into_iter().filter(|_| written.sequence > 0).find(is_broken)
+    }
+
     /// The newest checkpoint that is whole.
     pub fn read(&self) -> Result<Option<Checkpoint>, LogError> {
         let mut whole = Vec::new();

@@ -20,7 +20,7 @@ impl Epochs {
 
     /// The epoch of the record at `offset`, or -1.
     pub fn at(&self, offset: i64) -> i32 {
-        self.0.iter().rfind(|entry| entry.start_offset <= offset).map_or(-1, |entry| entry.epoch)
+        self.0[..self.0.partition_point(|entry| entry.start_offset <= offset)].last().map_or(-1, |entry| entry.epoch)
     }
 
     pub fn observe(&mut self, epoch: i32, start_offset: i64) {

@@ -9,9 +9,12 @@
 mod checkpoint;
 #[cfg(test)]
 mod compaction_tests;
+#[cfg(test)]
+mod damage_tests;
 pub mod disk;
 mod epochs;
 mod index;
+mod inspect;
 mod log;
 mod producers;
 pub mod sealed;
@@ -21,13 +24,15 @@ mod tests;
 #[cfg(test)]
 mod transaction_tests;
 mod transactions;
+mod walk;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use epochs::{EpochStart, Epochs};
+pub use inspect::{Sight, inspect};
 pub use log::{
-    Compaction, CompactionRules, Found, Log, Lookup, Opened, Rewritten, Roll, Seek, SyncJob, Synced, TimeSearch,
+    Compaction, CompactionRules, Found, Log, Lookup, Opened, Rewritten, Roll, Scrub, Seek, SyncJob, Synced, TimeSearch,
     TimedOffset,
 };
 pub use producers::{Admission, Producers};

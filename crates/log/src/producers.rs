@@ -80,6 +80,14 @@ impl Undo {
 }
 
 impl Producers {
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn knows(&self, id: i64) -> bool {
+        self.by_id.contains_key(&id)
+    }
+
     pub fn admit(&self, batch: &BatchHeader) -> Result<Admission, Refusal> {
         if batch.producer_id == NO_PRODUCER {
             return Ok(Admission::Next);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ottla_protocol::records::{self, BatchHeader, HEADER_BYTES, NO_TIMESTAMP};
+use ottla_protocol::records::{self, BatchHeader, NO_TIMESTAMP};
 use ottla_protocol::structures;
 use parking_lot::Mutex;
 
@@ -13,9 +13,6 @@ use crate::LogError;
 use crate::checkpoint::Folder;
 use crate::disk::File;
 use crate::index::{self, Digest, Entry, Index, Patch};
-
-/// How much a walk over headers reads at a time.
-const WALK_BUFFER_BYTES: u64 = 4096;
 
 structures! {
     /// What the checkpoint says of a segment.
@@ -226,9 +223,23 @@ impl Segment {
         }
     }
 
+    /// The first entry that lies beyond `position`, if the index can be had.
+    pub fn entry_after(&self, position: u64) -> Option<Entry> {
+        self.last_entry_where(|_| false).ok()?;
+        self.shared.index.lock().entries.iter().find(|entry| entry.position > position).copied()
+    }
+
+    pub fn has_whole_index_file(&self) -> bool {
+        self.info.index.count == 0 || self.read_index_file(self.info.index).is_some()
+    }
+
+    fn read_index_file(&self, digest: Digest) -> Option<Vec<Entry>> {
+        index::decode(&self.shared.folder.disk.read(&self.path("index")).ok()?, digest)
+    }
+
     fn read_index(&self, digest: Digest) -> Result<Vec<Entry>, LogError> {
         let disk = &self.shared.folder.disk;
-        if let Some(entries) = disk.read(&self.path("index")).ok().and_then(|file| index::decode(&file, digest)) {
+        if let Some(entries) = self.read_index_file(digest) {
             return Ok(entries);
         }
         let (mut info, mut entries) = (SegmentInfo::new(self.info.base_offset, 0), Vec::new());
@@ -243,84 +254,28 @@ impl Segment {
         Ok(entries)
     }
 
-    /// The headers from `start` on, each with its position.
-    pub fn walk(&self, start: Entry) -> Result<Walk<'_>, LogError> {
-        let (position, offset) = (start.position, start.offset);
-        Ok(Walk {
-            segment: self,
-            file: self.file()?,
-            position,
-            offset,
-            end: self.info.size,
-            buffer: Vec::new(),
-            buffer_at: 0,
-        })
+    pub fn read(&self, slice: &Slice) -> Result<Vec<u8>, LogError> {
+        slice.read().map_err(|error| self.read_failure(slice.position, error))
     }
 
-    /// A walk that begins at the batch which holds `offset`.
-    pub fn walk_from_offset(
-        &self,
-        offset: i64,
-    ) -> Result<impl Iterator<Item = Result<(u64, BatchHeader), LogError>>, LogError> {
-        let walk = self.walk(self.last_entry_where(|entry| entry.offset <= offset)?)?;
-        Ok(walk.skip_while(move |batch| batch.as_ref().is_ok_and(|(_, header)| header.end_offset() <= offset)))
+    /// Tells bytes that are gone from a read that may work later.
+    pub fn read_failure(&self, position: u64, error: io::Error) -> LogError {
+        const EIO: i32 = 5;
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => self.damage(position, "it is shorter than it was"),
+            _ if error.raw_os_error() == Some(EIO) => self.damage(position, error),
+            _ => error.into(),
+        }
     }
 
     /// Reads one batch and checks its CRC.
     pub fn read_batch(&self, position: u64, header: &BatchHeader) -> Result<Vec<u8>, LogError> {
-        let batch = self.slice(position, (header.end_offset(), position + header.size as u64))?.read()?;
+        let batch = self.read(&self.slice(position, (header.end_offset(), position + header.size as u64))?)?;
         records::check_crc(&batch).map_err(|error| self.damage(position, error))?;
         Ok(batch)
     }
 
     pub fn damage(&self, position: u64, reason: impl ToString) -> LogError {
         LogError::Damaged { path: self.path("log"), position, reason: reason.to_string() }
-    }
-}
-
-/// Checks that offsets run in order and that batches fit. The first error is the last item.
-pub(crate) struct Walk<'a> {
-    segment: &'a Segment,
-    file: Arc<dyn File>,
-    position: u64,
-    offset: i64,
-    pub end: u64,
-    buffer: Vec<u8>,
-    buffer_at: u64,
-}
-
-impl Walk<'_> {
-    fn header_at(&mut self, position: u64) -> Result<BatchHeader, LogError> {
-        if position + HEADER_BYTES as u64 > self.buffer_at + self.buffer.len() as u64 {
-            self.buffer.resize(WALK_BUFFER_BYTES.min(self.end - position) as usize, 0);
-            self.buffer_at = position;
-            self.file.read_at(&mut self.buffer, position).map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => self.segment.damage(position, "it is shorter than it was"),
-                _ => error.into(),
-            })?;
-        }
-        let header = BatchHeader::parse(&self.buffer[(position - self.buffer_at) as usize..]);
-        match header.map_err(|error| self.segment.damage(position, error))? {
-            header if header.base_offset != self.offset || header.last_offset_delta < 0 => {
-                Err(self.segment.damage(position, format!("the batch should begin at offset {}", self.offset)))
-            }
-            header if position + header.size as u64 > self.end => {
-                Err(self.segment.damage(position, records::BatchError::Cut))
-            }
-            header => Ok(header),
-        }
-    }
-}
-
-impl Iterator for Walk<'_> {
-    type Item = Result<(u64, BatchHeader), LogError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let position = std::mem::replace(&mut self.position, self.end);
-        (position < self.end).then(|| {
-            let header = self.header_at(position)?;
-            (self.position, self.offset) = (position + header.size as u64, header.end_offset());
-            Ok((position, header))
-        })
     }
 }

@@ -16,6 +16,7 @@ pub fn new_log() -> (Arc<MemoryDisk>, Log) {
 }
 
 pub fn reopen(disk: &Arc<MemoryDisk>) -> Log {
+    disk.create_folder(FOLDER.as_ref()).unwrap();
     match Log::open(disk.clone(), FOLDER.into(), 0).unwrap() {
         Found::Log(opened) => opened.log,
         Found::NeverSynced => Log::new(disk.clone(), FOLDER.into(), Uuid([1; 16])),
@@ -23,7 +24,7 @@ pub fn reopen(disk: &Arc<MemoryDisk>) -> Log {
     }
 }
 
-fn batch(timestamps: &[i64], value_bytes: usize) -> BatchBuilder {
+pub fn batch(timestamps: &[i64], value_bytes: usize) -> BatchBuilder {
     let mut builder = BatchBuilder::default();
     timestamps
         .iter()
@@ -37,7 +38,7 @@ fn numbered(sequence: i32) -> BatchBuilder {
     builder
 }
 
-fn append(log: &mut Log, builder: BatchBuilder, epoch: i32) -> Vec<u8> {
+pub fn append(log: &mut Log, builder: BatchBuilder, epoch: i32) -> Vec<u8> {
     let mut bytes = builder.finish(Codec::None);
     log.append_as_leader(&mut bytes, epoch, ROLL, 1000).unwrap();
     bytes.to_vec()
@@ -68,10 +69,10 @@ pub fn header(batch: &[u8]) -> BatchHeader {
 }
 
 pub fn files(disk: &MemoryDisk) -> Vec<String> {
-    disk.list(Path::new(FOLDER)).unwrap().into_iter().map(|(name, _)| name).collect()
+    disk.list(Path::new(FOLDER)).unwrap_or_default().into_iter().map(|(name, _)| name).collect()
 }
 
-fn file(disk: &MemoryDisk, name: &str) -> Arc<dyn disk::File> {
+pub fn file(disk: &MemoryDisk, name: &str) -> Arc<dyn disk::File> {
     disk.open(&Path::new(FOLDER).join(name)).unwrap()
 }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use clap::{Args, FromArgMatches};
 use ottla_broker::Broker;
-use ottla_controller::Controller;
-use ottla_server::{Config, DataFolder, Fatal, NodeArgs, Ports, health, telemetry};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use ottla_controller::{Controller, open_sled};
+use ottla_server::{Config, DataFolder, Fatal, NodeArgs, Ports, descriptors, health, telemetry};
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tonic::service::RoutesBuilder;
@@ -38,7 +37,8 @@ pub fn run_node(name: &'static str, role: Option<&'static str>) -> ExitCode {
                 role.into_iter().fold(roles, |roles, role| roles.value_parser([role]).default_value(role).hide(true))
             });
     let args = NodeArgs::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
-    start(&args).map_or_else(|fatal| fatal.exit(), |()| ExitCode::SUCCESS)
+    start(&args).unwrap_or_else(|fatal| fatal.exit());
+    ExitCode::SUCCESS
 }
 
 fn start(args: &NodeArgs) -> Result<(), Fatal> {
@@ -46,7 +46,7 @@ fn start(args: &NodeArgs) -> Result<(), Fatal> {
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let config = Config::load(args, environment)?;
     telemetry::start_logging(args.log_level.unwrap_or(tracing::Level::INFO));
-    raise_open_file_limit();
+    descriptors::raise_limit();
 
     // Heartbeats and Raft's messages have this thread to themselves, so that load alone fences nobody.
     let no_threads = |error| Fatal(format!("cannot start threads: {error}"));
@@ -62,14 +62,6 @@ fn start(args: &NodeArgs) -> Result<(), Fatal> {
     result
 }
 
-/// Each busy partition and each client holds a descriptor, and the usual soft limit is 1,024.
-fn raise_open_file_limit() {
-    let Rlimit { maximum, current } = getrlimit(Resource::Nofile);
-    // macOS reports no maximum, yet refuses more than the second of these.
-    let mut wishes = [maximum, Some(10_240).max(current)].into_iter();
-    wishes.find(|wish| setrlimit(Resource::Nofile, Rlimit { current: *wish, maximum }).is_ok());
-}
-
 async fn run(mut config: Config, data: Handle) -> Result<(), Fatal> {
     let no_signals = |error| Fatal(format!("cannot listen for signals: {error}"));
     let (mut terminate, mut interrupt) =
@@ -80,13 +72,14 @@ async fn run(mut config: Config, data: Handle) -> Result<(), Fatal> {
     let config = Arc::new(config);
 
     let mut routes = RoutesBuilder::default();
-    let controller = config.roles.controller.then(|| Controller::new(config.clone(), folder.clone(), &mut routes));
+    let controller =
+        config.roles.controller.then(|| Controller::new(config.clone(), folder.clone(), open_sled, &mut routes));
     let broker = config
         .roles
         .broker
         .then(|| Broker::open(config.clone(), folder.clone(), data.clone(), &mut routes))
         .transpose()?;
-    tokio::spawn(ottla_rpc::serve(ports.rpc, routes.routes(), data));
+    tokio::spawn(ottla_rpc::serve(ports.rpc, routes.routes(), data, descriptors::for_nodes()));
     let roles = (broker.clone(), controller.clone());
     let is_ready = move || {
         roles.0.as_ref().is_none_or(|broker| broker.is_ready())

@@ -2,7 +2,7 @@ use std::error::Error;
 use std::io;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
+use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::transport::{Channel, Endpoint};
@@ -33,10 +33,18 @@ pub async fn connect(address: &str, traffic: Traffic) -> Result<Channel, Status>
             .initial_stream_window_size(BULK_STREAM_WINDOW_BYTES)
             .initial_connection_window_size(BULK_CONNECTION_WINDOW_BYTES);
     }
-    timeout(CONNECT_TIMEOUT, endpoint.connect()).await.map_err(|_| Status::unavailable("no answer"))?.map_err(failed)
+    let address = address.to_owned();
+    let connector = tower::service_fn(move |_| {
+        let connecting = ottla_host::connect(&address);
+        async { connecting.await.map(TokioIo::new) }
+    });
+    timeout(CONNECT_TIMEOUT, endpoint.connect_with_connector(connector))
+        .await
+        .map_err(|_| Status::unavailable("no answer"))?
+        .map_err(failed)
 }
 
 /// Whether the host answers that nothing listens there, which shows that a node is dead rather than slow.
 pub async fn port_refuses(address: &str) -> bool {
-    matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
+    matches!(timeout(CONNECT_TIMEOUT, ottla_host::connect(address)).await, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
 }

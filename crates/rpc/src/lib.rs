@@ -6,7 +6,11 @@ mod serve;
 use std::time::Duration;
 
 pub use connect::{Traffic, connect, port_refuses};
-pub use serve::serve;
+pub use serve::{serve, server};
+
+pub mod admin {
+    tonic::include_proto!("ottla.admin.v1");
+}
 
 pub mod controller {
     tonic::include_proto!("ottla.controller.v1");

@@ -1,15 +1,18 @@
 //! The data folder: one process at a time, and only ever one node of one cluster.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use ottla_log::disk::{Disk, OsDisk};
 use ottla_log::sealed;
 use ottla_metadata::NodeId;
 use ottla_protocol::{Uuid, structures};
 use parking_lot::Mutex;
 
-use crate::{Fatal, clock, random_id};
+use crate::guarded_disk::GuardedDisk;
+use crate::{DiskWatch, Fatal, clock, descriptors, random_id};
 
 const IDENTITY_FILE: &str = "identity";
 const STRAY_FOLDER: &str = "stray";
@@ -25,38 +28,53 @@ structures! {
 }
 
 pub struct DataFolder {
+    pub disk: Arc<dyn Disk>,
+    pub watch: Arc<DiskWatch>,
     path: PathBuf,
     identity: Mutex<Identity>,
     /// The folder itself, locked for as long as the process lives.
-    _lock: File,
+    _lock: Option<File>,
+}
+
+fn refusal(path: &Path, why: String) -> Fatal {
+    Fatal(format!("the data folder {} {why}", path.display()))
+}
+
+fn unusable(path: &Path) -> impl Fn(io::Error) -> Fatal + Copy {
+    move |error| refusal(path, format!("cannot be used: {error}; choose another with --data-dir"))
 }
 
 impl DataFolder {
-    pub fn open(path: &Path, node_id: NodeId) -> Result<Self, Fatal> {
-        let refuse = |why: String| Fatal(format!("the data folder {} {why}", path.display()));
-        let unusable = |error: io::Error| refuse(format!("cannot be used: {error}; choose another with --data-dir"));
-        fs::create_dir_all(path).map_err(unusable)?;
-        let path = fs::canonicalize(path).map_err(unusable)?;
+    pub fn open(given: &Path, node_id: NodeId) -> Result<Self, Fatal> {
+        let unusable = unusable(given);
+        fs::create_dir_all(given).map_err(unusable)?;
+        let path = fs::canonicalize(given).map_err(unusable)?;
         let lock = File::open(&path).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => {
-                refuse("is in use by another process; stop that, or choose another with --data-dir".into())
+                refusal(given, "is in use by another process; stop that, or choose another with --data-dir".into())
             }
             TryLockError::Error(error) => unusable(error),
         })?;
+        Ok(Self { _lock: Some(lock), ..Self::on(Arc::new(OsDisk), &path, node_id)? })
+    }
 
-        let identity = match fs::read(path.join(IDENTITY_FILE)) {
+    /// For a folder that exists, and that no other process can reach.
+    pub fn on(disk: Arc<dyn Disk>, path: &Path, node_id: NodeId) -> Result<Self, Fatal> {
+        let (refuse, unusable, watch) = (|why| refusal(path, why), unusable(path), Arc::<DiskWatch>::default());
+        let disk = Arc::new(GuardedDisk::new(disk, watch.clone(), descriptors::for_segments()));
+        let identity = match disk.read(&path.join(IDENTITY_FILE)) {
             Ok(bytes) => sealed::unseal(&bytes).map_err(|error| {
                 refuse(format!("has an identity file that cannot be read: {error}; restore it, or empty the folder to refill from other nodes"))
             })?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                if let Some(name) = foreign_entry(&path).map_err(unusable)? {
+                if let Some(name) = foreign_entry(&*disk, path).map_err(unusable)? {
                     return Err(refuse(format!("holds {name:?} and is not Ottla's; choose an empty one with --data-dir")));
                 }
                 let identity = Identity { node_id, folder_id: random_id(), cluster_id: Uuid::NONE };
-                write_durably(&path.join(IDENTITY_FILE), &sealed::seal(&identity)).map_err(unusable)?;
+                disk.replace(&path.join(IDENTITY_FILE), &sealed::seal(&identity)).map_err(unusable)?;
                 // Best effort: the parent need not be readable.
-                drop(path.parent().map(|parent| File::open(parent)?.sync_all()));
+                drop(path.parent().map(|parent| disk.sync_folder(parent)));
                 identity
             }
             Err(error) => return Err(unusable(error)),
@@ -67,7 +85,7 @@ impl DataFolder {
                 "belongs to node {owner}, not node {node_id}; pass --node-id {owner} or another --data-dir"
             )));
         }
-        Ok(Self { path, identity: Mutex::new(identity), _lock: lock })
+        Ok(Self { disk, watch, path: path.to_owned(), identity: Mutex::new(identity), _lock: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -88,7 +106,8 @@ impl DataFolder {
         if identity.cluster_id == Uuid::NONE {
             identity.cluster_id = cluster_id;
             let path = self.path.join(IDENTITY_FILE);
-            write_durably(&path, &sealed::seal(&*identity))
+            self.disk
+                .replace(&path, &sealed::seal(&*identity))
                 .map_err(|error| Fatal(format!("cannot write {}: {error}", path.display())))?;
         }
         if identity.cluster_id == cluster_id {
@@ -104,29 +123,18 @@ impl DataFolder {
     /// Moves something out of the way without deleting it. Gives its new place.
     pub fn set_aside(&self, path: &Path) -> io::Result<PathBuf> {
         let parent = self.path.join(STRAY_FOLDER).join(clock::unix_ms().to_string());
-        fs::create_dir_all(&parent)?;
+        self.disk.create_folder(&parent)?;
         let place = parent.join(path.file_name().unwrap_or_default());
-        fs::rename(path, &place)?;
-        File::open(&self.path)?.sync_all()?;
+        self.disk.rename(path, &place)?;
+        self.disk.sync_folder(&self.path)?;
         Ok(place)
     }
 }
 
 /// Something in a folder that file systems and desktops do not put there by themselves.
-fn foreign_entry(path: &Path) -> io::Result<Option<String>> {
-    let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-    let mut names = names.collect::<io::Result<Vec<_>>>()?.into_iter();
+fn foreign_entry(disk: &dyn Disk, path: &Path) -> io::Result<Option<String>> {
+    let mut names = disk.list(path)?.into_iter().map(|(name, _)| name).chain(disk.list_folders(path)?);
     Ok(names.find(|name| !name.starts_with('.') && name != "lost+found" && name != "identity.new"))
-}
-
-/// Replaces a file so that, after any crash, it is whole and either the old or the new.
-pub fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let temporary = path.with_extension("new");
-    let mut file = File::create(&temporary)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    fs::rename(&temporary, path)?;
-    File::open(path.parent().unwrap_or(Path::new(".")))?.sync_all()
 }
 
 #[cfg(test)]

@@ -1,9 +1,36 @@
 //! `/healthz` says that the process runs, and `/readyz` that it does its job.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
+use axum::serve::Listener;
+use ottla_host::Socket;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+/// So that idle connections give their places up.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
+
+struct Limited(TcpListener, Arc<Semaphore>);
+
+impl Listener for Limited {
+    type Io = Socket;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Socket, SocketAddr) {
+        let place = self.1.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let (stream, peer) = Listener::accept(&mut self.0).await;
+        (Socket::new(stream).holding(place).lasting(CONNECTION_LIFETIME), peer)
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}
 
 pub async fn serve(listener: TcpListener, is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static) {
     let readiness = move || {
@@ -14,6 +41,7 @@ pub async fn serve(listener: TcpListener, is_ready: impl Fn() -> bool + Clone + 
         })
     };
     let routes = Router::new().route("/healthz", get(async || "alive\n")).route("/readyz", get(readiness));
+    let listener = Limited(listener, Arc::new(Semaphore::new(crate::descriptors::for_http())));
     if let Err(error) = axum::serve(listener, routes).await {
         tracing::error!("the HTTP port stopped: {error}");
     }

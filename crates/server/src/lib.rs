@@ -2,13 +2,16 @@
 
 pub mod clock;
 mod config;
+pub mod descriptors;
 mod folder;
+mod guarded_disk;
 pub mod health;
 mod ports;
 pub mod telemetry;
 
 pub use config::{Address, Config, Listener, NodeArgs, Roles, Voter};
-pub use folder::{DataFolder, write_durably};
+pub use folder::DataFolder;
+pub use guarded_disk::{DiskCall, DiskWatch};
 use ottla_protocol::Uuid;
 pub use ports::Ports;
 
@@ -19,9 +22,9 @@ pub struct Fatal(pub String);
 
 impl Fatal {
     /// Ends the process at once, without a clean stop, so that the next start checks what is on the disk.
-    pub fn exit(&self) -> ! {
-        eprintln!("error: {self}");
-        std::process::exit(1)
+    /// It returns only in the simulator.
+    pub fn exit(&self) {
+        ottla_host::exit(&self.0);
     }
 }
 

@@ -28,6 +28,7 @@ const FORMAT: i16 = 1000;
 pub struct Settings {
     pub max_timeout_ms: i32,
     pub id_life_ms: i64,
+    pub max_ids: usize,
 }
 
 impl Settings {
@@ -35,6 +36,7 @@ impl Settings {
         Self {
             max_timeout_ms: layers.get("transaction.max.timeout.ms"),
             id_life_ms: layers.get("transactional.id.expiration.ms"),
+            max_ids: layers.get("transactional.id.max.count"),
         }
     }
 }

@@ -20,6 +20,8 @@ impl Transactions {
     ) -> Result<Identity, Obstacle> {
         if !(1..=self.settings.max_timeout_ms).contains(&timeout_ms) {
             return Err(Obstacle::Refused(ErrorCode::INVALID_TRANSACTION_TIMEOUT));
+        } else if self.entries.len() >= self.settings.max_ids && !self.entries.contains_key(id) {
+            return Err(Obstacle::Refused(ErrorCode::POLICY_VIOLATION));
         }
         let unborn = || Entry {
             identity: Identity { producer_id: -1, epoch: SPENT_EPOCH },

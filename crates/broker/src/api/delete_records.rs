@@ -49,7 +49,7 @@ async fn move_start(view: &View, name: &str, asked: &DeleteRecordsPartition) -> 
         return Err(ErrorCode::POLICY_VIOLATION);
     }
     let (partition, offset) = (topic.replica(asked.partition_index)?.clone(), asked.offset);
-    let moved = tokio::task::spawn_blocking(move || partition.delete_before(offset).map(|start| (partition, start)));
+    let moved = ottla_host::blocking(move || partition.delete_before(offset).map(|start| (partition, start)));
     moved.await.map_err(|_| ErrorCode::NOT_LEADER_OR_FOLLOWER)?
 }
 

@@ -68,9 +68,12 @@ async fn find(
         return Ok(untimed((end, bounds.leader_epoch)));
     }
     let (search, timestamp) = (partition.time_search(end), query.timestamp);
-    let found = tokio::task::spawn_blocking(move || {
-        if timestamp == LARGEST_TIME { search.largest() } else { search.first_from(timestamp) }
-    });
+    let found =
+        ottla_host::blocking(
+            move || {
+                if timestamp == LARGEST_TIME { search.largest() } else { search.first_from(timestamp) }
+            },
+        );
     found
         .await
         .map_err(|_| ErrorCode::NOT_LEADER_OR_FOLLOWER)?

@@ -58,6 +58,7 @@ pub enum Reply {
 pub struct Shared {
     fetch_sessions: fetch::Sessions,
     fetch_max_bytes: usize,
+    inflation_turn: parking_lot::Mutex<()>,
 }
 
 impl Shared {
@@ -65,6 +66,7 @@ impl Shared {
         Self {
             fetch_sessions: fetch::Sessions::new(config.get("max.incremental.fetch.session.cache.slots")),
             fetch_max_bytes: config.get("fetch.max.bytes"),
+            inflation_turn: Default::default(),
         }
     }
 }

@@ -23,6 +23,8 @@ pub const FIRST_VERSION_WITH_IDS: i16 = 13;
 const INLINE_COMPRESSED_BYTES: usize = 256 << 10;
 const INLINE_TIME: Duration = Duration::from_millis(5);
 const MAX_GAPS: usize = 4096;
+/// Batches that inflate to more than this are checked one at a time, which bounds the memory that they take.
+const MODEST_INFLATED_BYTES: usize = 4 << 20;
 
 /// The batches that a connection had refused for a passing reason, by producer, epoch and partition.
 ///
@@ -153,10 +155,15 @@ fn append(
     let rules = topic.settings.rules(clock::unix_ms());
     let needs_codec = codec != Codec::None || rules.codec.is_some_and(|wanted| wanted != codec);
     let is_slow = needs_codec && (batch.len() > INLINE_COMPRESSED_BYTES || began.elapsed() > INLINE_TIME);
-    let header = if is_slow {
-        tokio::task::block_in_place(|| records::admit(&mut batch, &rules))
-    } else {
-        records::admit(&mut batch, &rules)
+    let modest =
+        records::Rules { max_inflated_bytes: rules.max_inflated_bytes.min(MODEST_INFLATED_BYTES), ..rules.clone() };
+    let mut admit = || records::admit(&mut batch, &modest);
+    let header = match if is_slow { ottla_host::in_place(admit) } else { admit() } {
+        Err(refusal) if needs_codec && refusal.code == ErrorCode::MESSAGE_TOO_LARGE => ottla_host::in_place(|| {
+            let _turn = call.broker.shared.inflation_turn.lock();
+            records::admit(&mut batch, &rules)
+        }),
+        admitted => admitted,
     }?;
     partition.append(batch, &header, acks, permit)
 }

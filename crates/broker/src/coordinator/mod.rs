@@ -145,7 +145,7 @@ impl<M: Machine> Shard<M> {
 
     async fn load(self: Arc<Self>, broker: Arc<Broker>) {
         let shard = self.clone();
-        match tokio::task::spawn_blocking(move || shard.replay().map(|loader| M::loaded(loader, &broker))).await {
+        match ottla_host::blocking(move || shard.replay().map(|loader| M::loaded(loader, &broker))).await {
             Ok(Ok(machine)) => *self.machine.lock() = Some(machine),
             Ok(Err(fault)) if self.partition.leading_epoch() == Some(self.epoch) => {
                 tracing::error!("cannot load {}-{}: {fault}", M::TOPIC, self.partition.key.index);

@@ -44,6 +44,7 @@ pub struct Status {
     pub image: Arc<Image>,
     reports: HashMap<PartitionKey, LogReport>,
     stopping: bool,
+    disk_hangs: bool,
 }
 
 impl Link {
@@ -144,6 +145,11 @@ impl Link {
 
     pub fn acted_on(&self, image: Arc<Image>, reports: HashMap<PartitionKey, LogReport>) {
         self.status.send_modify(|status| (status.image, status.reports) = (image, reports));
+    }
+
+    /// While it does, heartbeats ask for this broker to be fenced.
+    pub fn disk_hangs(&self, hangs: bool) {
+        self.status.send_modify(|status| status.disk_hangs = hangs);
     }
 
     /// Asks to be fenced, which moves this broker's leaderships, and waits a while for that.

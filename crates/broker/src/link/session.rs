@@ -118,7 +118,7 @@ impl Link {
                 broker: Some(ottla_metadata::schema::BrokerEpoch { id, epoch: now.image.brokers[&id].epoch }),
                 cluster_id: now.image.cluster.id.clone(),
                 version: now.image.version,
-                stopping: now.stopping,
+                stopping: now.stopping || now.disk_hangs,
                 reports: now
                     .reports
                     .iter()

@@ -3,17 +3,16 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use tokio::net::TcpStream;
+use tokio::io::AsyncRead;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::frames::{Frames, Limits};
-use super::output::Output;
-use crate::Broker;
+use super::clients::Place;
+use super::frames::Frames;
+use super::output::{Outlet, Output};
 use crate::api::{Client, Pending, Reply};
 
 /// With this many responses owed, the connection is not read.
@@ -21,15 +20,15 @@ const MAX_PENDING_RESPONSES: usize = 128;
 /// A broker that is still starting keeps a client this long, then lets it try another.
 const START_PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn serve(broker: Arc<Broker>, mut socket: TcpStream, peer: SocketAddr, listener: usize, limits: Arc<Limits>) {
-    if socket.set_nodelay(true).is_err() || timeout(START_PATIENCE, broker.serving()).await.is_err() {
+pub async fn serve(place: Place, reader: impl AsyncRead + Unpin, outlet: Outlet, peer: SocketAddr, listener: usize) {
+    let (broker, limits) = (&place.broker, &place.broker.clients.limits);
+    if timeout(START_PATIENCE, broker.serving()).await.is_err() {
         return;
     }
-    let (reader, writer) = socket.split();
     let (owed, owing) = mpsc::channel(MAX_PENDING_RESPONSES);
     let reading = async {
         // What was asked before the end or a fault is still answered.
-        match read_requests(Frames::new(reader, &limits), Client::new(broker, listener, peer.ip()), owed).await {
+        match read_requests(Frames::new(reader, limits), Client::new(broker.clone(), listener, peer.ip()), owed).await {
             Err(error) if error.kind() == io::ErrorKind::Other => {
                 tracing::warn!("closing the connection from {peer}: {error}")
             }
@@ -37,10 +36,14 @@ pub async fn serve(broker: Arc<Broker>, mut socket: TcpStream, peer: SocketAddr,
         }
         Ok(())
     };
-    drop(tokio::try_join!(biased; reading, write_responses(Output::new(writer.as_ref(), limits.idle_timeout), owing)));
+    drop(tokio::try_join!(biased; reading, write_responses(Output::new(outlet, limits), owing)));
 }
 
-async fn read_requests(mut frames: Frames<'_>, mut client: Client, owed: mpsc::Sender<Pending>) -> io::Result<()> {
+async fn read_requests(
+    mut frames: Frames<'_, impl AsyncRead + Unpin>,
+    mut client: Client,
+    owed: mpsc::Sender<Pending>,
+) -> io::Result<()> {
     while let Some((frame, charge)) = frames.next().await? {
         let reply = client.handle(frame).await.map_err(io::Error::other)?;
         drop(charge);

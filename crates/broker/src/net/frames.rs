@@ -3,12 +3,13 @@
 use std::io;
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use ottla_server::Config;
-use tokio::io::AsyncReadExt;
-use tokio::net::tcp::ReadHalf;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+
+use super::ledger::Ledger;
 
 /// Frames up to this size are outside the budget, so large produces cannot hold up heartbeats and commits.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
@@ -16,6 +17,10 @@ const SMALL_FRAME_BYTES: usize = 64 << 10;
 const GROWTH_BYTES: usize = 1 << 20;
 /// A frame that has begun and makes no progress for this long closes its connection.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// While the budget is spent, a frame that has a share of it may be silent only this long, and take only the above in all.
+const CONTENDED_PATIENCE: Duration = Duration::from_secs(1);
+/// A request up to this size is copied out of the buffer, which its connection then need not hold while it waits.
+const TINY_FRAME_BYTES: usize = 2 << 10;
 const LENGTH_BYTES: usize = 4;
 
 pub struct Limits {
@@ -24,14 +29,18 @@ pub struct Limits {
     budget_bytes: Semaphore,
     /// When the budget is spent by frames that are all unfinished, one at a time may finish regardless.
     reserve: Semaphore,
+    /// For what the budget does not cover.
+    pub ledger: Ledger,
 }
 
 impl Limits {
     pub fn new(config: &Config) -> Self {
+        let budget = config.get::<usize>("queued.max.request.bytes").min(Semaphore::MAX_PERMITS);
         Self {
+            ledger: Ledger::new(budget * 2),
             max_frame_bytes: config.get("socket.request.max.bytes"),
             idle_timeout: Duration::from_millis(config.get("connections.max.idle.ms")),
-            budget_bytes: Semaphore::new(config.get::<usize>("queued.max.request.bytes").min(Semaphore::MAX_PERMITS)),
+            budget_bytes: Semaphore::new(budget),
             reserve: Semaphore::new(1),
         }
     }
@@ -60,14 +69,14 @@ impl<'a> Charge<'a> {
     }
 }
 
-pub struct Frames<'a> {
-    socket: ReadHalf<'a>,
+pub struct Frames<'a, Socket> {
+    socket: Socket,
     limits: &'a Limits,
     buffer: BytesMut,
 }
 
-impl<'a> Frames<'a> {
-    pub fn new(socket: ReadHalf<'a>, limits: &'a Limits) -> Self {
+impl<'a, Socket: AsyncRead + Unpin> Frames<'a, Socket> {
+    pub fn new(socket: Socket, limits: &'a Limits) -> Self {
         Self { socket, limits, buffer: BytesMut::new() }
     }
 
@@ -77,7 +86,7 @@ impl<'a> Frames<'a> {
             return Ok(None);
         }
         while self.buffer.len() < LENGTH_BYTES {
-            self.read_more(LENGTH_BYTES).await?;
+            self.read_more(LENGTH_BYTES, 0, STALL_TIMEOUT).await?.then_some(()).ok_or_else(stalled)?;
         }
         let length = self.buffer.get_u32() as usize;
         if length > self.limits.max_frame_bytes {
@@ -86,35 +95,48 @@ impl<'a> Frames<'a> {
                 "it announced a request of {length} bytes, and socket.request.max.bytes is {limit}; a client set up for TLS or HTTP does this"
             )));
         }
-        let (mut charge, mut charged) = (Charge::default(), 0);
+        let charge = self.fill(length).await?;
+        let frame = self.buffer.split_to(length);
+        if self.buffer.is_empty() {
+            self.buffer = BytesMut::new();
+        }
+        Ok(Some((if length <= TINY_FRAME_BYTES { BytesMut::from(&frame[..]) } else { frame }, charge)))
+    }
+
+    async fn fill(&mut self, length: usize) -> io::Result<Charge<'a>> {
+        let (limits, mut charge, mut charged) = (self.limits, Charge::default(), 0);
+        let (mut waited, mut silent) = (Duration::ZERO, Duration::ZERO);
         while self.buffer.len() < length {
             if length > SMALL_FRAME_BYTES && self.buffer.len() > charged {
-                charge.add(self.limits, self.buffer.len() - charged).await;
+                let more = self.buffer.len() - charged;
+                limits.ledger.holding(more, charge.add(limits, more)).await?;
                 charged = self.buffer.len();
             }
-            self.read_more(length).await?;
+            let began = Instant::now();
+            let has_read = self.read_more(length, charged, CONTENDED_PATIENCE).await?;
+            waited += began.elapsed();
+            silent = if has_read { Duration::ZERO } else { silent + CONTENDED_PATIENCE };
+            let is_in_the_way = charged > 0 && limits.reserve.available_permits() == 0;
+            if silent >= STALL_TIMEOUT || is_in_the_way && (!has_read || waited >= STALL_TIMEOUT) {
+                return Err(stalled());
+            }
         }
-        Ok(Some((self.buffer.split_to(length), charge)))
+        Ok(charge)
     }
 
     /// An idle connection holds no buffer.
     async fn await_first_bytes(&mut self) -> io::Result<bool> {
-        loop {
-            self.buffer = BytesMut::new();
-            let Ok(readable) = timeout(self.limits.idle_timeout, self.socket.readable()).await else {
-                return Ok(false);
-            };
-            readable?;
-            self.buffer.reserve(SMALL_FRAME_BYTES);
-            // Through `AsyncRead`, which learns from a short read that the socket is drained.
-            if let Some(count) = futures_util::FutureExt::now_or_never(self.socket.read_buf(&mut self.buffer)) {
-                return Ok(count? > 0);
-            }
-        }
+        let read = std::future::poll_fn(|context| {
+            let mut buffer = BytesMut::with_capacity(SMALL_FRAME_BYTES);
+            let count = std::task::ready!(std::pin::pin!(self.socket.read_buf(&mut buffer)).poll(context));
+            self.buffer = buffer;
+            count.into()
+        });
+        Ok(timeout(self.limits.idle_timeout, read).await.unwrap_or(Ok(0))? > 0)
     }
 
-    /// Reads at least one byte towards a frame of `length`.
-    async fn read_more(&mut self, length: usize) -> io::Result<()> {
+    /// Reads towards a frame of `length`. False if nothing came within `patience`.
+    async fn read_more(&mut self, length: usize, charged: usize, patience: Duration) -> io::Result<bool> {
         let held = self.buffer.len();
         // Room for the next frame's length too, so that a large frame is seldom moved.
         let wanted = if length > SMALL_FRAME_BYTES {
@@ -129,10 +151,18 @@ impl<'a> Frames<'a> {
             larger.extend_from_slice(&self.buffer);
             self.buffer = larger;
         }
-        match timeout(STALL_TIMEOUT, self.socket.read_buf(&mut self.buffer)).await {
+        // What is read is charged only afterwards, so reads shrink as the budget does.
+        let step = (self.limits.budget_bytes.available_permits() / 16).max(SMALL_FRAME_BYTES);
+        let mut room = (&mut self.buffer).limit(step);
+        let read = timeout(patience, self.socket.read_buf(&mut room));
+        match self.limits.ledger.holding(held.max(SMALL_FRAME_BYTES) - charged, read).await? {
             Ok(Ok(0)) => Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok(read) => read.map(drop),
-            Err(_) => Err(io::Error::other("it stalled in the middle of a request")),
+            Ok(read) => read.map(|_| true),
+            Err(_) => Ok(false),
         }
     }
+}
+
+fn stalled() -> io::Error {
+    io::Error::other("it stalled in the middle of a request")
 }

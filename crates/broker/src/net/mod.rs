@@ -1,35 +1,42 @@
 //! Client connections: accepting them, reading their frames and writing their responses.
 
+mod clients;
 mod connection;
 mod frames;
+mod ledger;
 mod output;
 
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use clients::Clients;
+use clients::{Cut, Place};
+use output::Outlet;
 pub use output::Response;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::sleep;
 
 use crate::Broker;
 
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
-pub async fn serve(broker: Arc<Broker>, listeners: Vec<std::net::TcpListener>) {
-    let limits = Arc::new(frames::Limits::new(&broker.node.config));
+/// Accepts on the caller's runtime, so that clients are turned away even while the disk holds up the other.
+pub fn serve(broker: &Arc<Broker>, listeners: Vec<std::net::TcpListener>) {
     for (index, listener) in listeners.into_iter().enumerate() {
         let listener = TcpListener::from_std(listener).expect("a bound socket can join the runtime");
-        tokio::spawn(accept(broker.clone(), listener, index, limits.clone()));
+        tokio::spawn(accept(broker.clone(), listener, index));
     }
 }
 
-async fn accept(broker: Arc<Broker>, listener: TcpListener, index: usize, limits: Arc<frames::Limits>) {
+async fn accept(broker: Arc<Broker>, listener: TcpListener, index: usize) {
     let mut is_failing = false;
     loop {
         match listener.accept().await {
             Ok((socket, peer)) => {
                 is_failing = false;
-                tokio::spawn(connection::serve(broker.clone(), socket, peer, index, limits.clone()));
+                drop(hand_over(&broker, socket, peer, index));
             }
             Err(error) => {
                 if !std::mem::replace(&mut is_failing, true) {
@@ -38,5 +45,25 @@ async fn accept(broker: Arc<Broker>, listener: TcpListener, index: usize, limits
                 sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
+    }
+}
+
+fn hand_over(broker: &Arc<Broker>, socket: TcpStream, peer: SocketAddr, listener: usize) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let _data = broker.node.data.enter();
+    let (reader, writer) = TcpStream::from_std(socket.into_std()?)?.into_split();
+    let writer = Arc::new(writer);
+    let outlet = Outlet::Tcp(writer.clone());
+    let cut = Box::new(move || _ = rustix::net::shutdown((*writer).as_ref(), rustix::net::Shutdown::Both));
+    if let Some(place) = Place::take(broker, cut) {
+        tokio::spawn(connection::serve(place, reader, outlet, peer, listener));
+    }
+    Ok(())
+}
+
+pub fn serve_simulated(broker: &Arc<Broker>, socket: ottla_host::Socket, cut: Cut) {
+    let ((reader, writer), peer) = (tokio::io::split(socket), (Ipv4Addr::LOCALHOST, 0).into());
+    if let Some(place) = Place::take(broker, cut) {
+        broker.node.data.spawn(connection::serve(place, reader, Outlet::Simulated(writer), peer, 0));
     }
 }

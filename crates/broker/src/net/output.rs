@@ -1,13 +1,17 @@
 //! Writes responses. Records go from the page cache to the socket without passing through the process.
 
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
 
+use ottla_host::Socket;
 use ottla_log::Slice;
 use ottla_protocol::wire::Writer;
-use tokio::io::Interest;
+use tokio::io::{AsyncWriteExt, Interest, WriteHalf};
 use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
 use tokio::time::timeout;
+
+use super::frames::Limits;
 
 /// Fewer bytes than this are cheaper to copy than to send by themselves.
 const MIN_SENDFILE_BYTES: usize = 32 << 10;
@@ -25,28 +29,37 @@ impl From<Writer> for Response {
     }
 }
 
+pub enum Outlet {
+    Tcp(Arc<OwnedWriteHalf>),
+    Simulated(WriteHalf<Socket>),
+}
+
 pub struct Output<'a> {
-    socket: &'a TcpStream,
-    /// How long a client may leave its responses unread.
-    patience: Duration,
+    outlet: Outlet,
+    limits: &'a Limits,
     buffer: Vec<u8>,
+    /// The memory of the response that is being written.
+    response_bytes: usize,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(socket: &'a TcpStream, patience: Duration) -> Self {
-        Self { socket, patience, buffer: Vec::new() }
+    pub fn new(outlet: Outlet, limits: &'a Limits) -> Self {
+        Self { outlet, limits, buffer: Vec::new(), response_bytes: 0 }
     }
 
     /// May keep the response's end until [`flush`](Self::flush), so that several share a packet.
     pub async fn write(&mut self, Response { frame, records }: Response) -> io::Result<()> {
         let mut written = 0;
+        self.response_bytes = frame.bytes.len();
         for (splice, slice) in frame.splices.iter().zip(&records) {
             self.buffer.extend_from_slice(&frame.bytes[written..*splice]);
             written = *splice;
             self.write_records(slice).await?;
         }
         self.buffer.extend_from_slice(&frame.bytes[written..]);
-        Ok(())
+        drop((frame, records));
+        self.response_bytes = 0;
+        if self.buffer.len() >= FULL_BUFFER_BYTES { self.flush().await } else { Ok(()) }
     }
 
     async fn write_records(&mut self, slice: &Slice) -> io::Result<()> {
@@ -56,7 +69,7 @@ impl<'a> Output<'a> {
             self.send_buffer(rustix::net::SendFlags::MORE).await?;
             while position < end {
                 let left = (end - position) as usize;
-                self.send(|socket| rustix::fs::sendfile(socket, file, Some(&mut position), left)).await?;
+                self.send(0, |socket| rustix::fs::sendfile(socket, file, Some(&mut position), left)).await?;
             }
         }
         while position < end {
@@ -78,16 +91,25 @@ impl<'a> Output<'a> {
 
     async fn send_buffer(&mut self, flags: rustix::net::SendFlags) -> io::Result<()> {
         let buffer = std::mem::take(&mut self.buffer);
+        if let Outlet::Simulated(socket) = &mut self.outlet {
+            return socket.write_all(&buffer).await;
+        }
         let mut rest = &buffer[..];
         while !rest.is_empty() {
-            rest = &rest[self.send(|socket| rustix::net::send(socket, rest, flags)).await?..];
+            rest = &rest[self.send(buffer.capacity(), |socket| rustix::net::send(socket, rest, flags)).await?..];
         }
         Ok(())
     }
 
-    async fn send(&self, mut call: impl FnMut(&TcpStream) -> rustix::io::Result<usize>) -> io::Result<usize> {
-        let attempt = self.socket.async_io(Interest::WRITABLE, || Ok(call(self.socket)?));
-        match timeout(self.patience, attempt).await? {
+    async fn send(
+        &mut self,
+        held: usize,
+        mut call: impl FnMut(&TcpStream) -> rustix::io::Result<usize>,
+    ) -> io::Result<usize> {
+        let Outlet::Tcp(writer) = &self.outlet else { return Err(io::ErrorKind::Unsupported.into()) };
+        let socket: &TcpStream = (**writer).as_ref();
+        let attempt = timeout(self.limits.idle_timeout, socket.async_io(Interest::WRITABLE, || Ok(call(socket)?)));
+        match self.limits.ledger.holding(held + self.response_bytes, attempt).await?? {
             // The segment was cut meanwhile, and the frame's length can no longer be kept.
             Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
             result => result,

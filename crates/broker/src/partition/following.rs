@@ -101,14 +101,14 @@ impl Partition {
         let (log, end_before) = (&mut state.log, state.own_offset);
         match cut_for(log, &epochs, probe.log_start_offset) {
             Cut::Nothing => {}
-            Cut::From(offset) => tokio::task::block_in_place(|| log.truncate(offset))?,
-            Cut::RestartAt(offset) => tokio::task::block_in_place(|| log.restart_at(offset))?,
+            Cut::From(offset) => ottla_host::in_place(|| log.truncate(offset))?,
+            Cut::RestartAt(offset) => ottla_host::in_place(|| log.restart_at(offset))?,
         }
         // An unfinished refill may have come from another leader, which still had the values that this one deleted.
         let is_from_elsewhere = matches!(state.role, Role::Following(Following { matched: None, .. }))
             && log.end_offset() < probe.purged_before;
         if is_from_elsewhere || has_missed_tombstones(log, probe.purged_before) {
-            tokio::task::block_in_place(|| log.restart_at(probe.log_start_offset))?;
+            ottla_host::in_place(|| log.restart_at(probe.log_start_offset))?;
         }
         if log.end_offset() < end_before {
             tracing::info!(
@@ -130,12 +130,11 @@ impl Partition {
             return Err(LogError::Unfit("the damage has not been reported yet".into()));
         }
         let path = state.log.path().to_owned();
-        tokio::task::block_in_place(|| {
-            state.log.close();
-            storage::set_aside(&self.node.folder, &path, "it is damaged and will be refilled")
-                .unwrap_or_else(|fatal| fatal.exit());
-        });
-        (state.log, state.damage, state.own_offset) = (storage::new_log(path, self.key.topic_id), None, 0);
+        state.log.close();
+        let folder = &self.node.folder;
+        ottla_host::in_place(|| storage::set_aside(folder, &path, "it is damaged and will be refilled"))
+            .unwrap_or_else(|fatal| fatal.exit());
+        (state.log, state.damage, state.own_offset) = (storage::new_log(folder, path, self.key.topic_id), None, 0);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! One replica: its log and its role, behind one lock. The files beside this one handle its events.
 
+mod damage;
 mod following;
 mod hosting;
 mod pushing;
@@ -12,13 +13,14 @@ mod writing;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
+pub use damage::Cursor;
 use ottla_log::{Log, LogError, Roll};
-use ottla_metadata::schema::{self, LogReport, ReportDamage, command};
+use ottla_metadata::schema::{self, LogReport};
 use ottla_metadata::settings::TopicSettings;
 use ottla_metadata::{NO_LEADER, PartitionKey};
-use ottla_protocol::{ErrorCode, Refusal};
+use ottla_protocol::ErrorCode;
 use ottla_replication::{Leader, acknowledgeable};
-use ottla_server::{Fatal, clock};
+use ottla_server::clock;
 use parking_lot::Mutex;
 pub use reading::{Bounds, Position};
 use tokio::sync::Notify;
@@ -41,6 +43,8 @@ struct State {
     log: Log,
     /// Once set, the replica serves nothing until another has refilled it.
     damage: Option<String>,
+    /// Damage that this replica lives with, since no other is known to hold its records.
+    quarantined: Option<String>,
     settings: Arc<TopicSettings>,
     metadata: Arc<schema::Partition>,
     role: Role,
@@ -73,6 +77,7 @@ impl Partition {
         let state = State {
             log,
             damage,
+            quarantined: None,
             settings,
             metadata,
             role: Role::Idle,
@@ -95,6 +100,7 @@ impl Partition {
         let is_new_epoch =
             std::mem::replace(&mut state.metadata, metadata.clone()).leader_epoch != metadata.leader_epoch;
         state.settings = settings.clone();
+        state.check_epochs();
         if is_new_epoch {
             let role = match (metadata.leader, &state.damage) {
                 (NO_LEADER, _) => Role::Idle,
@@ -114,6 +120,7 @@ impl Partition {
             self.enlist_followers(leading, &state.log);
             self.review_isr(leading, &state.log, now);
         }
+        self.give_up_if_replaceable(state);
         self.advance(state);
         (metadata.leader == NO_LEADER).then(|| {
             let (last_batch_epoch, end_offset) =
@@ -155,46 +162,6 @@ impl Partition {
             Role::Closed => return,
         }
         self.schedule_upkeep(state);
-    }
-
-    /// The error for a client. A sync that failed ends the process, and damage takes the replica out of service.
-    fn fault(self: &Arc<Self>, state: &mut State, error: LogError) -> Refusal {
-        let message = error.to_string();
-        if state.schedule.may_complain(clock::uptime_ms()) {
-            tracing::error!("{}: {message}", state.log.path().display());
-        }
-        match error {
-            LogError::NotDurable { .. } => {
-                Fatal(format!("{message}; check the disk, then start the node again")).exit()
-            }
-            // The only copy goes on serving what it can.
-            LogError::Damaged { .. }
-                if state.damage.is_none() && state.metadata.isr.iter().any(|id| *id != self.node.id) =>
-            {
-                state.damage = Some(message.clone());
-                if let Role::Leading(_) = state.role {
-                    self.change_role(state, Role::Idle);
-                }
-                let (node, key) = (self.node.clone(), self.key);
-                let report =
-                    ReportDamage { broker: node.link.identity(), topic_id: key.topic_id.to_bytes(), index: key.index };
-                self.node
-                    .data
-                    .spawn(async move { node.link.execute_eventually(command::Kind::ReportDamage(report)).await });
-            }
-            _ => {}
-        }
-        ErrorCode::KAFKA_STORAGE_ERROR.because(message)
-    }
-
-    /// For a read that ran without the lock in `leader_epoch`. If that has ended, the log may have been cut under it.
-    pub fn read_failed(self: &Arc<Self>, leader_epoch: i32, offset: i64, error: LogError) -> ErrorCode {
-        let state = &mut *self.state.lock();
-        match state.role {
-            Role::Leading(_) if offset < state.log.start_offset() => ErrorCode::OFFSET_OUT_OF_RANGE,
-            Role::Leading(_) if state.metadata.leader_epoch == leader_epoch => self.fault(state, error).code,
-            _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
-        }
     }
 
     pub fn size(&self) -> u64 {

@@ -52,7 +52,7 @@ impl Partition {
         }
         if state.own_offset < state.log.end_offset() && !std::mem::replace(&mut state.schedule.is_flushing, true) {
             let partition = self.clone();
-            self.node.data.spawn_blocking(move || partition.sync(false));
+            ottla_host::blocking_on(&self.node.data, move || partition.sync(false));
         }
     }
 
@@ -99,7 +99,7 @@ impl Partition {
             self.node.data.spawn(async move {
                 let node = partition.node.clone();
                 let _slot = node.upkeep.checkpoint_slots.acquire().await;
-                tokio::task::spawn_blocking(move || partition.sync(true)).await
+                ottla_host::blocking(move || partition.sync(true)).await
             });
         }
         let has_let_go = now >= schedule.release_at && {

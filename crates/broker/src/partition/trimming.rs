@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use ottla_log::{CompactionRules, LogError};
-use ottla_protocol::ErrorCode;
+use ottla_protocol::records::{BatchHeader, NO_PRODUCER};
+use ottla_protocol::{ErrorCode, Refusal};
 use ottla_server::{clock, random_id};
 
 use super::{Partition, Role, State};
@@ -20,11 +21,15 @@ impl State {
     }
 }
 
+/// Longer than clients go on sending a batch again by default, so that eviction lets no duplicate in.
+const EVICTABLE_AFTER_MS: i64 = 300_000;
+
 impl Partition {
     /// The leader alone applies retention. Followers take their start from it.
     pub fn expire(self: &Arc<Self>, now_ms: i64, producer_life_ms: i64) {
         let state = &mut *self.state.lock();
         state.log.forget_producers_idle_since(now_ms - producer_life_ms);
+        self.evict_if_crowded(state, now_ms);
         if let Role::Leading(_) = state.role {
             let start = state.log.retained_from(state.settings.retention_ms, state.settings.retention_bytes, now_ms);
             self.move_start(state, start);
@@ -32,6 +37,26 @@ impl Partition {
         if state.log.needs_checkpoint() {
             self.advance(state);
         }
+    }
+
+    fn evict_if_crowded(&self, state: &mut State, now_ms: i64) {
+        if state.log.producers().count() >= self.node.max_producers {
+            state.log.forget_producers_idle_since(now_ms - EVICTABLE_AFTER_MS);
+        }
+    }
+
+    pub(super) fn make_room_for(&self, state: &mut State, batch: &BatchHeader) -> Result<(), Refusal> {
+        if batch.producer_id == NO_PRODUCER || state.log.producers().knows(batch.producer_id) {
+            return Ok(());
+        }
+        self.evict_if_crowded(state, clock::unix_ms());
+        let limit = self.node.max_producers;
+        if state.log.producers().count() < limit {
+            return Ok(());
+        }
+        Err(ErrorCode::POLICY_VIOLATION.because(format!(
+            "{limit} producers have written to this partition lately; reuse them, or raise producer.id.max.count"
+        )))
     }
 
     pub(super) fn move_start(&self, state: &mut State, offset: i64) {

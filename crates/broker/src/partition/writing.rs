@@ -114,6 +114,7 @@ impl Partition {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
             }
             Admission::Next | Admission::Unknown => {
+                self.make_room_for(state, header)?;
                 if permit.verified.is_none()
                     && permit.names_transaction
                     && state.log.producers().needs_verification(header)

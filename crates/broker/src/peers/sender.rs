@@ -79,6 +79,6 @@ async fn stream(
 async fn feed_those_behind(peer: &Arc<Peer>) {
     loop {
         let (partition, peer) = (peer.next_behind().await, peer.clone());
-        drop(tokio::task::spawn_blocking(move || partition.catch_up(&peer)).await);
+        drop(ottla_host::blocking(move || partition.catch_up(&peer)).await);
     }
 }

@@ -1,7 +1,10 @@
 use ottla_protocol::messages::*;
 
 use super::Admin;
+use super::SettingInfo;
 use super::topics::only;
+use super::topics::settings;
+use crate::client::{Lane, SHORT_TIMEOUT};
 use crate::{Error, Result, routes};
 
 #[derive(Debug, Clone)]
@@ -55,6 +58,16 @@ impl Admin {
         let mut brokers: Vec<_> = brokers.collect();
         brokers.sort_by_key(|broker| broker.id);
         Ok(ClusterInfo { id: response.cluster_id, brokers })
+    }
+
+    /// With the defaults, by name. Only that broker can say, so this fails while it is down.
+    pub async fn broker_settings(&self, id: i32) -> Result<Vec<SettingInfo>> {
+        let (resource_type, resource_name, subject) = (resource_type::BROKER, id.to_string(), format!("broker {id}"));
+        let resources = vec![ConfigQuery { resource_type, resource_name, configuration_keys: None }];
+        let request = DescribeConfigsRequest { resources, ..Default::default() };
+        self.client.metadata(Some(&[]), false).await?;
+        let response = self.client.broker(id, Lane::Quick).await?.send(&request, SHORT_TIMEOUT).await?;
+        settings(only(response.results, &subject)?, &subject)
     }
 
     /// The controllers. Fails while they have no leader.

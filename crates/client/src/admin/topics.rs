@@ -122,16 +122,20 @@ impl Admin {
         }];
         let described =
             only(self.ask(&DescribeConfigsRequest { resources, ..Default::default() }).await?.results, name)?;
-        Error::check(described.error_code, described.error_message, name)?;
-        let info = |config: DescribedConfig| SettingInfo {
-            name: config.name,
-            value: config.value,
-            is_own: config.config_source == config_source::TOPIC,
-        };
-        let mut settings: Vec<_> = described.configs.into_iter().map(info).collect();
-        settings.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(settings)
+        settings(described, name)
     }
+}
+
+pub(super) fn settings(described: DescribedResource, subject: &str) -> Result<Vec<SettingInfo>> {
+    Error::check(described.error_code, described.error_message, subject)?;
+    let info = |config: DescribedConfig| SettingInfo {
+        name: config.name,
+        value: config.value,
+        is_own: [config_source::TOPIC, config_source::DYNAMIC_BROKER].contains(&config.config_source),
+    };
+    let mut settings: Vec<_> = described.configs.into_iter().map(info).collect();
+    settings.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(settings)
 }
 
 pub(super) fn only<T>(results: Vec<T>, subject: &str) -> Result<T> {

@@ -54,6 +54,15 @@ impl Memory {
         make_snapshot(&self.image, self.applied, self.applied_term(), self.members.clone())
     }
 
+    /// The shortest that a store could hold to give this again.
+    pub fn saved(&self) -> Saved {
+        Saved {
+            hard_state: self.hard_state.clone(),
+            snapshot: (self.applied > 0).then(|| self.applied_snapshot()),
+            entries: self.entries[(self.applied - self.base.0) as usize..].to_vec(),
+        }
+    }
+
     pub fn drop_applied_entries(&mut self) {
         let base = (self.applied, self.applied_term());
         self.entries.drain(..(base.0 - self.base.0) as usize);

@@ -9,6 +9,7 @@ mod ready;
 #[cfg(test)]
 mod tests;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::sync::Arc;
 
@@ -129,6 +130,11 @@ impl<Store: Durable, Ticket> Quorum<Store, Ticket> {
         &self.store
     }
 
+    /// The store, and all that it should hold. Only right after [`advance`](Self::advance).
+    pub fn store_and_content(&mut self) -> (&mut Store, Saved) {
+        (&mut self.store, self.raft.store().saved())
+    }
+
     pub fn image(&self) -> &Arc<Image> {
         &self.raft.store().image
     }
@@ -168,6 +174,10 @@ impl<Store: Durable, Ticket> Quorum<Store, Ticket> {
 
     /// To be called every [`TICK_MS`].
     pub fn tick(&mut self, now: u64) {
+        // In place of the crate's own jitter, so that a simulated run can be repeated. The id is random.
+        let raft = &mut self.raft.raft;
+        let jitter = BuildHasherDefault::<DefaultHasher>::new().hash_one((raft.id, raft.term)) as usize;
+        raft.set_randomized_election_timeout(raft.election_timeout() + jitter % raft.election_timeout());
         self.raft.tick();
         self.tend_members(now);
     }

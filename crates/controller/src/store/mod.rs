@@ -1,17 +1,21 @@
 //! Raft's durable state: entries and votes in sled, the snapshot in a checksummed file.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+mod scrub;
+#[cfg(test)]
+mod tests;
+mod tree;
 
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ottla_log::disk::{Disk, File};
 use ottla_log::sealed::{self, SealError};
 use ottla_rpc::controller::Founding;
-use ottla_server::write_durably;
 use prost::Message as _;
 use raft::prelude::{Entry, HardState, Snapshot};
+pub use scrub::{Copy, verify_store};
+pub use tree::{Edit, Item, OpenTree, Tree, open_sled};
 
 use crate::quorum::{Durable, Saved};
 
@@ -20,7 +24,8 @@ const ENTRY_PREFIX: &[u8] = b"entry";
 const SNAPSHOT_FILE: &str = "snapshot";
 /// Holds the count of writes outside sled, which silently drops whatever follows a damaged record.
 const WITNESS_FILE: &str = "witness";
-const CACHE_BYTES: u64 = 1 << 20;
+/// Numbers the tree in use. An open tree cannot be moved, so each rewrite takes a new folder.
+const GENERATION_FILE: &str = "generation";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -53,46 +58,62 @@ struct State {
 }
 
 pub struct Store {
+    disk: Arc<dyn Disk>,
     path: PathBuf,
-    tree: sled::Db,
-    /// sled's own flush does not survive a power loss, so its file is synced through this handle.
-    tree_file: File,
-    synced_blobs: HashSet<OsString>,
-    witness: File,
+    open_tree: OpenTree,
+    generation: u64,
+    tree: Box<dyn Tree>,
+    witness: Arc<dyn File>,
     state: State,
 }
 
+fn tree_folder(generation: u64) -> String {
+    format!("sled-{generation}")
+}
+
+fn read_if_there(disk: &dyn Disk, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match disk.read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 impl Store {
-    pub fn open(path: &Path) -> Result<(Self, Saved), StoreError> {
-        let tree =
-            sled::Config::new().path(path.join("sled")).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
-        let witnessed = fs::read(path.join(WITNESS_FILE)).ok().and_then(|bytes| sealed::unseal::<u64>(&bytes).ok());
-        let state = match tree.get(STATE_KEY)? {
-            Some(bytes) => {
-                State::decode(unseal(&bytes, "the vote")?).map_err(|_| damaged("the vote cannot be decoded"))?
+    pub fn open(disk: Arc<dyn Disk>, open_tree: OpenTree, path: &Path) -> Result<(Self, Saved), StoreError> {
+        disk.create_folder(path)?;
+        let generation = match read_if_there(&*disk, &path.join(GENERATION_FILE))? {
+            Some(bytes) => sealed::unseal(&bytes).map_err(|error| broken(error, "the generation file"))?,
+            None => 0,
+        };
+        let tree = open_tree(&disk, &path.join(tree_folder(generation)))?;
+        let items = tree.items()?;
+        let witnessed = disk.read(&path.join(WITNESS_FILE)).ok().and_then(|bytes| sealed::unseal::<u64>(&bytes).ok());
+        let state = match items.iter().find(|(key, _)| key == STATE_KEY) {
+            Some((_, bytes)) => {
+                State::decode(unseal(bytes, "the vote")?).map_err(|_| damaged("the vote cannot be decoded"))?
             }
             None => State::default(),
         };
         if witnessed.is_some_and(|writes| writes > state.writes) {
             return Err(damaged("its latest writes are missing"));
         }
-        let tree_file = File::open(path.join("sled/db"))?;
-        let witness = File::options().write(true).create(true).truncate(false).open(path.join(WITNESS_FILE))?;
-        let mut store = Self { path: path.to_owned(), tree, tree_file, synced_blobs: HashSet::new(), witness, state };
-        let saved = store.load()?;
+        let witness = disk.create(&path.join(WITNESS_FILE))?;
+        let mut store = Self { disk, path: path.to_owned(), open_tree, generation, tree, witness, state };
+        let saved = store.load(&items)?;
+        store.remove_leftovers()?;
+        // What a killed process wrote may be in the page cache alone, and this run will speak for it.
+        store.tree.sync()?;
+        store.disk.sync_folder(path)?;
         Ok((store, saved))
     }
 
-    fn load(&mut self) -> Result<Saved, StoreError> {
-        let snapshot: Option<Snapshot> = match fs::read(self.path.join(SNAPSHOT_FILE)) {
-            Ok(bytes) => Some(parse(&bytes, "the snapshot")?),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(error.into()),
-        };
+    fn load(&mut self, items: &[Item]) -> Result<Saved, StoreError> {
+        let snapshot = read_if_there(&*self.disk, &self.path.join(SNAPSHOT_FILE))?;
+        let snapshot: Option<Snapshot> = snapshot.map(|bytes| parse(&bytes, "the snapshot")).transpose()?;
         let (index, term) =
             snapshot.as_ref().map_or((0, 0), |snapshot| (snapshot.get_metadata().index, snapshot.get_metadata().term));
-        let stored = self.tree.scan_prefix(ENTRY_PREFIX).map(|item| parse(&item?.1, "an entry"));
-        let mut entries: Vec<Entry> = stored.collect::<Result<_, _>>()?;
+        let stored = items.iter().filter(|(key, _)| key.starts_with(ENTRY_PREFIX));
+        let mut entries: Vec<Entry> = stored.map(|(_, bytes)| parse(bytes, "an entry")).collect::<Result<_, _>>()?;
         let State { snapshot_index, last_index, .. } = self.state;
         if index < snapshot_index || !entries.iter().map(|entry| entry.index).eq(snapshot_index + 1..=last_index) {
             return Err(damaged("the snapshot or some entries are missing"));
@@ -132,72 +153,59 @@ impl Store {
 
     pub fn set_identity(&mut self, raft_id: u64, founding: Option<Founding>) -> io::Result<()> {
         (self.state.raft_id, self.state.founding) = (raft_id, founding);
-        self.write(sled::Batch::default())?;
-        let folders = [self.path.join("sled/conf"), self.path.join("sled"), self.path.clone(), self.path.join("..")];
-        folders.iter().try_for_each(|path| File::open(path)?.sync_all())
+        self.write(Vec::new())?;
+        let tree = self.path.join(tree_folder(self.generation));
+        tree.ancestors().take(3).try_for_each(|folder| self.disk.sync_folder(folder))
     }
 
     fn trim(&mut self, index: u64, hard_state: &HardState, keep_later: bool) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
         let last_dropped = if keep_later { index } else { self.state.last_index };
-        (self.state.snapshot_index + 1..=last_dropped).for_each(|index| batch.remove(entry_key(index)));
+        let edits = (self.state.snapshot_index + 1..=last_dropped).map(|index| (entry_key(index), None)).collect();
         self.state.snapshot_index = index;
         self.state.last_index = if keep_later { self.state.last_index.max(index) } else { index };
-        self.write_with(batch, hard_state)
+        self.state.set(hard_state);
+        self.write(edits)
     }
 
-    fn write_with(&mut self, batch: sled::Batch, hard_state: &HardState) -> io::Result<()> {
-        (self.state.term, self.state.vote, self.state.commit) = (hard_state.term, hard_state.vote, hard_state.commit);
-        self.write(batch)
-    }
-
-    fn write(&mut self, mut batch: sled::Batch) -> io::Result<()> {
+    fn write(&mut self, mut edits: Vec<Edit>) -> io::Result<()> {
         self.state.writes += 1;
-        batch.insert(STATE_KEY, sealed::seal_bytes(&self.state.encode_to_vec()));
-        self.tree.apply_batch(batch)?;
-        self.tree.flush()?;
-        self.sync_blobs()?;
-        self.tree_file.sync_data()?;
+        edits.push(self.state.edit());
+        self.tree.apply(edits)?;
+        self.tree.sync()?;
         // Not synced: it may lag behind sled, but can never be ahead.
-        self.witness.write_all_at(&sealed::seal(&self.state.writes), 0)
+        self.witness.write_at(&sealed::seal(&self.state.writes), 0)
+    }
+}
+
+impl State {
+    fn set(&mut self, hard_state: &HardState) {
+        (self.term, self.vote, self.commit) = (hard_state.term, hard_state.vote, hard_state.commit);
     }
 
-    /// sled puts large pages in files of their own, and never syncs those.
-    fn sync_blobs(&mut self) -> io::Result<()> {
-        let folder = self.path.join("sled/blobs");
-        let names: HashSet<_> =
-            fs::read_dir(&folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?;
-        for name in names.difference(&self.synced_blobs) {
-            match File::open(folder.join(name)) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                blob => blob?.sync_data()?,
-            }
-        }
-        if !names.is_subset(&self.synced_blobs) {
-            File::open(&folder)?.sync_all()?;
-        }
-        self.synced_blobs = names;
-        Ok(())
+    fn edit(&self) -> Edit {
+        (STATE_KEY.to_vec(), Some(sealed::seal_bytes(&self.encode_to_vec())))
     }
 }
 
 impl Durable for Store {
     fn save(&mut self, hard_state: &HardState, entries: &[Entry]) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
-        for entry in entries {
-            batch.insert(entry_key(entry.index), seal(entry)?);
-        }
+        let mut edits = insertions(entries)?;
         if let Some(last) = entries.last() {
-            (last.index + 1..=self.state.last_index).for_each(|index| batch.remove(entry_key(index)));
+            edits.extend((last.index + 1..=self.state.last_index).map(|index| (entry_key(index), None)));
             self.state.last_index = last.index;
         }
-        self.write_with(batch, hard_state)
+        self.state.set(hard_state);
+        self.write(edits)
     }
 
     fn save_snapshot(&mut self, snapshot: &Snapshot, hard_state: &HardState, keep_later: bool) -> io::Result<()> {
-        write_durably(&self.path.join(SNAPSHOT_FILE), &seal(snapshot)?)?;
+        self.disk.replace(&self.path.join(SNAPSHOT_FILE), &seal(snapshot)?)?;
         self.trim(snapshot.get_metadata().index, hard_state, keep_later)
     }
+}
+
+fn insertions(entries: &[Entry]) -> io::Result<Vec<Edit>> {
+    entries.iter().map(|entry| Ok((entry_key(entry.index), Some(seal(entry)?)))).collect()
 }
 
 fn entry_key(index: u64) -> Vec<u8> {
@@ -209,10 +217,14 @@ fn seal(message: &impl protobuf::Message) -> io::Result<Vec<u8>> {
 }
 
 fn unseal<'a>(bytes: &'a [u8], what: &str) -> Result<&'a [u8], StoreError> {
-    sealed::unseal_bytes(bytes).map_err(|error| match error {
+    sealed::unseal_bytes(bytes).map_err(|error| broken(error, what))
+}
+
+fn broken(error: SealError, what: &str) -> StoreError {
+    match error {
         SealError::Broken => damaged(&format!("{what} does not match its checksum")),
         newer => StoreError::Unreadable(newer),
-    })
+    }
 }
 
 fn parse<T: protobuf::Message>(bytes: &[u8], what: &str) -> Result<T, StoreError> {
@@ -222,19 +234,3 @@ fn parse<T: protobuf::Message>(bytes: &[u8], what: &str) -> Result<T, StoreError
 fn damaged(fault: &str) -> StoreError {
     StoreError::Damaged(fault.to_owned())
 }
-
-impl From<sled::Error> for StoreError {
-    fn from(error: sled::Error) -> Self {
-        match error {
-            sled::Error::Io(error)
-                if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof) =>
-            {
-                Self::Io(error)
-            }
-            other => Self::Damaged(other.to_string()),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests;

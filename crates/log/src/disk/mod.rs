@@ -1,4 +1,4 @@
-//! All that a log needs of a file system.
+//! All that a node needs of a file system.
 
 mod memory;
 mod os;
@@ -16,8 +16,12 @@ pub trait Disk: Send + Sync {
     fn create(&self, path: &Path) -> io::Result<Arc<dyn File>>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn create_folder(&self, path: &Path) -> io::Result<()>;
+    /// With all that is in it.
+    fn remove_folder(&self, path: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// The name and size of each file.
     fn list(&self, folder: &Path) -> io::Result<Vec<(String, u64)>>;
+    fn list_folders(&self, folder: &Path) -> io::Result<Vec<String>>;
     /// Makes it durable which names the folder holds.
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
 
@@ -26,6 +30,17 @@ pub trait Disk: Send + Sync {
         let mut bytes = vec![0; file.size()? as usize];
         file.read_at(&mut bytes, 0)?;
         Ok(bytes)
+    }
+
+    /// Replaces a file so that, after any crash, it is whole and either the old or the new.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let temporary = path.with_extension("new");
+        let file = self.create(&temporary)?;
+        file.truncate(0)?;
+        file.write_at(bytes, 0)?;
+        file.sync()?;
+        self.rename(&temporary, path)?;
+        self.sync_folder(path.parent().unwrap_or(Path::new(".")))
     }
 }
 

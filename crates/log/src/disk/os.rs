@@ -25,15 +25,38 @@ impl Disk for OsDisk {
         fs::create_dir_all(path)
     }
 
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        fs::remove_dir_all(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
     fn list(&self, folder: &Path) -> io::Result<Vec<(String, u64)>> {
-        let describe =
-            |entry: fs::DirEntry| Ok((entry.file_name().to_string_lossy().into_owned(), entry.metadata()?.len()));
-        fs::read_dir(folder)?.map(|entry| describe(entry?)).collect()
+        Ok(entries(folder)?.into_iter().filter(|(_, it)| !it.is_dir()).map(|(name, it)| (name, it.len())).collect())
+    }
+
+    fn list_folders(&self, folder: &Path) -> io::Result<Vec<String>> {
+        Ok(entries(folder)?.into_iter().filter(|(_, it)| it.is_dir()).map(|(name, _)| name).collect())
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
         fs::File::open(folder)?.sync_all()
     }
+}
+
+/// Links are followed. What vanishes meanwhile is left out.
+fn entries(folder: &Path) -> io::Result<Vec<(String, fs::Metadata)>> {
+    let mut all = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        match fs::metadata(entry.path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            metadata => all.push((entry.file_name().to_string_lossy().into_owned(), metadata?)),
+        }
+    }
+    Ok(all)
 }
 
 impl File for fs::File {

@@ -2,6 +2,7 @@
 
 mod append;
 mod compact;
+mod damage;
 mod read;
 mod recover;
 mod search;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 pub use append::Roll;
 pub(crate) use compact::Cleaned;
 pub use compact::{Compaction, CompactionRules, Rewritten};
+pub use damage::Scrub;
 use ottla_protocol::Uuid;
 pub use read::{Lookup, Seek};
 pub use recover::{Found, Opened};
@@ -43,6 +45,8 @@ pub struct Log {
     cleaned: Cleaned,
     /// The base offset and position of the last segment's newest batches, so that live readers need no index.
     recent: VecDeque<(i64, u64)>,
+    /// Known damage, which readers are kept from. It is found anew after a restart.
+    quarantine: Vec<damage::Quarantined>,
     /// Whether there is anything that the last checkpoint does not say.
     changed: bool,
     /// Whether a checkpoint beyond the folder's first is durable.
@@ -68,10 +72,15 @@ impl Log {
             producers: Producers::default(),
             cleaned: Cleaned::default(),
             recent: VecDeque::new(),
+            quarantine: Vec::new(),
             changed: false,
             checkpointed: false,
             era: 0,
         }
+    }
+
+    pub(crate) fn into_folder(self) -> Arc<Folder> {
+        self.folder
     }
 
     pub fn path(&self) -> &Path {

@@ -2,7 +2,7 @@ use ottla_protocol::records;
 
 use super::Log;
 use crate::segment::Segment;
-use crate::{LogError, Slice};
+use crate::{Epochs, LogError, Slice};
 
 /// Where the batches of a read are.
 pub enum Lookup {
@@ -19,15 +19,17 @@ pub struct Seek {
     from: i64,
     until: i64,
     max_bytes: u64,
+    /// What a checked read holds each batch's epoch to, since no CRC covers that.
+    epochs: Epochs,
 }
 
 impl Log {
     /// Whole batches of one segment, from the one that holds `from` and beginning before `until`.
     /// They fit in `max_bytes`, unless the first alone is larger.
     pub fn read(&self, from: i64, until: i64, max_bytes: usize) -> Result<Lookup, LogError> {
-        let (until, max_bytes) = (until.min(self.end_offset), max_bytes as u64);
+        let (until, max_bytes) = (until.min(self.whole_until(from)?), max_bytes as u64);
         let newer = self.recent.partition_point(|(offset, _)| *offset <= from);
-        let Some(seek) = self.seek(from, until, max_bytes) else { return Ok(Lookup::Nothing) };
+        let Some(seek) = self.seek_among(Epochs::default(), from, until, max_bytes) else { return Ok(Lookup::Nothing) };
         let Some(first) = newer.checked_sub(1) else { return Ok(Lookup::Older(seek)) };
 
         let start = self.recent[first].1;
@@ -52,15 +54,19 @@ impl Log {
 
     /// The same read, always as a job. `None` if there is nothing to read.
     pub fn seek(&self, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
+        self.seek_among(self.epochs.clone(), from, until, max_bytes)
+    }
+
+    fn seek_among(&self, epochs: Epochs, from: i64, until: i64, max_bytes: u64) -> Option<Seek> {
         let until = until.min(self.end_offset);
         let segment = self.segments.get(self.segments.partition_point(|segment| segment.info.end_offset <= from))?;
-        (segment.info.base_offset <= from && from < until).then(|| Seek::new(segment, from, until, max_bytes))
+        (segment.info.base_offset <= from && from < until).then(|| Seek::new(segment, epochs, from, until, max_bytes))
     }
 }
 
 impl Seek {
-    pub(super) fn new(segment: &Segment, from: i64, until: i64, max_bytes: u64) -> Self {
-        Self { segment: segment.clone(), from, until, max_bytes }
+    pub(super) fn new(segment: &Segment, epochs: Epochs, from: i64, until: i64, max_bytes: u64) -> Self {
+        Self { segment: segment.clone(), from, until, max_bytes, epochs }
     }
 
     /// Whether the next segment has more of what was asked for.
@@ -92,7 +98,7 @@ impl Seek {
     /// Reads the batches, and checks their CRCs and order. For bytes that another replica or the broker will trust.
     pub fn read_checked(&self) -> Result<Vec<u8>, LogError> {
         let slice = self.run()?;
-        let bytes = slice.read()?;
+        let bytes = self.segment.read(&slice)?;
         let (mut position, mut previous) = (slice.position, None);
         for batch in records::batches(&bytes) {
             let damage = |reason| self.segment.damage(position, reason);
@@ -101,7 +107,13 @@ impl Seek {
             if previous.is_some_and(|(end, epoch)| header.base_offset != end || header.leader_epoch < epoch) {
                 return Err(self.segment.damage(position, "its offsets or epochs are out of order"));
             }
+            if ![-1, header.leader_epoch].contains(&self.epochs.at(header.base_offset)) {
+                return Err(self.segment.damage(position, "its epoch is not the one that it was written in"));
+            }
             (position, previous) = (position + header.size as u64, Some((header.end_offset(), header.leader_epoch)));
+        }
+        if previous.is_none_or(|(end, _)| end != slice.end_offset) {
+            return Err(self.segment.damage(position, "its offsets are out of order"));
         }
         Ok(bytes)
     }

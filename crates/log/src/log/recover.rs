@@ -83,7 +83,7 @@ impl Log {
         let Some(segment) = self.segments.last().filter(|segment| segment.info.size < file_size).cloned() else {
             return Ok(0);
         };
-        let mut size = segment.info.size;
+        let (mut size, mut has_fallen) = (segment.info.size, false);
         let mut walk = segment.walk(Entry { offset: self.end_offset, position: size, ..segment.first_entry() })?;
         walk.end = file_size;
         for batch in walk {
@@ -94,13 +94,21 @@ impl Log {
                     self.observe(&header, &bytes, now_ms);
                     size += header.size as u64;
                 }
-                Ok(_) | Err(LogError::Damaged { .. }) => break,
+                Ok(_) => {
+                    has_fallen = true;
+                    break;
+                }
+                Err(LogError::Damaged { .. }) => break,
                 Err(error) => return Err(error),
             }
         }
         if size < file_size {
             let file = segment.file()?;
             file.truncate(size).and_then(|()| file.sync()).map_err(not_durable(&segment.path("log")))?;
+        }
+        // No CRC covers an epoch. If the one before was raised by damage, it would make this log look like the best.
+        if let Some(last) = self.epochs.0.last().filter(|last| has_fallen && last.start_offset >= self.synced_offset) {
+            self.truncate(last.start_offset)?;
         }
         Ok(file_size - size)
     }

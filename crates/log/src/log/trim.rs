@@ -105,6 +105,7 @@ impl Log {
         self.producers.cut_from(offset);
         self.cleaned.cut_from(offset);
         self.recent.clear();
+        self.cut_quarantine();
         self.obsolete.extend(dropped);
         // Memory and disk now differ, so no failure here can be shrugged off.
         self.sync_superseding().and_then(|()| self.folder.sync_names()).map_err(|error| match error {

@@ -7,6 +7,7 @@ mod sources;
 mod tests;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use address::Address;
 use ottla_metadata::NodeId;
@@ -53,6 +54,15 @@ pub struct Voter {
 }
 
 impl Config {
+    /// The rests before each pass of a scrub. The first is short and random, so that a node which restarts daily is
+    /// scrubbed too, and nodes that start together are not scrubbed together.
+    pub fn scrub_rests(&self) -> impl Iterator<Item = Duration> + use<> {
+        let interval_ms: u64 = self.get("scrub.interval.ms");
+        let half_ms = interval_ms.min(600_000) / 2;
+        let first_ms = half_ms + crate::random_u64() % half_ms;
+        std::iter::once(first_ms).chain(std::iter::repeat(interval_ms)).map(Duration::from_millis)
+    }
+
     pub fn load(args: &NodeArgs, environment: impl Iterator<Item = (String, String)>) -> Result<Self, Fatal> {
         let (settings, mut warnings) = sources::gather(args, environment)?;
         let layers = Layers { at_start: Some(&settings), ..Layers::default() };

@@ -75,7 +75,7 @@ async fn look(
         Position::At(Lookup::Recent(slice)) => found.slice = Some(slice),
         Position::At(Lookup::Older(seek)) if is_first || room > 0 => {
             found.has_more = seek.ends_early();
-            let read = tokio::task::spawn_blocking(move || find_and_warm(&seek))
+            let read = ottla_host::blocking(move || find_and_warm(&seek))
                 .await
                 .map_err(|_| ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
             found.slice =

@@ -115,6 +115,7 @@ impl Log {
         Ok(is_due.then(|| Compaction {
             folder: self.folder.clone(),
             era: self.era,
+            epochs: self.epochs.clone(),
             segments: segments.into_iter().cloned().collect(),
             start_offset: self.start_offset,
             dirty_from,

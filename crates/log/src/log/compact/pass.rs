@@ -11,13 +11,14 @@ use super::output::Output;
 use super::{CompactionRules, Rewritten};
 use crate::checkpoint::Folder;
 use crate::segment::{Segment, SegmentInfo};
-use crate::{LogError, Seek};
+use crate::{Epochs, LogError, Seek};
 
 const READ_BYTES: u64 = 1 << 20;
 
 pub struct Compaction {
     pub(super) folder: Arc<Folder>,
     pub(super) era: u64,
+    pub(super) epochs: Epochs,
     pub(super) rules: CompactionRules,
     /// Those not yet rewritten, from the log's first.
     pub(super) segments: VecDeque<Segment>,
@@ -72,7 +73,7 @@ impl Compaction {
             (Segment::create(&self.folder, info)?, Purged::default(), (keys, mapped_until));
         let mut output = Output::new(created.clone());
         let copied = inputs.iter().try_for_each(|input| {
-            each_batch(input, input.info.base_offset, |header, batch, records| {
+            each_batch(input, &self.epochs.clone(), input.info.base_offset, |header, batch, records| {
                 let kept = self.survivors(header, records, &keys, &mut purged);
                 copy(&mut output, header, batch, &kept, self.remembered.contains(&header.base_offset))
                     .map(ControlFlow::Continue)
@@ -152,13 +153,18 @@ impl Compaction {
             self.rules.seed,
         );
         for segment in self.segments.iter().filter(|segment| segment.info.end_offset > self.dirty_from) {
-            let flow = each_batch(segment, self.dirty_from.max(segment.info.base_offset), |header, _, records| {
-                // A marker's key is not a user's, and an aborted record replaces nothing.
-                let counts = !header.is_control() && !self.is_aborted(header);
-                let mut dirty = records.iter().filter(|record| counts && record.offset >= self.dirty_from);
-                let unmapped = dirty.find(|record| record.key.is_some_and(|key| !keys.insert(key, record.offset)));
-                Ok(unmapped.map_or(ControlFlow::Continue(()), |record| ControlFlow::Break(record.offset)))
-            })?;
+            let flow = each_batch(
+                segment,
+                &self.epochs,
+                self.dirty_from.max(segment.info.base_offset),
+                |header, _, records| {
+                    // A marker's key is not a user's, and an aborted record replaces nothing.
+                    let counts = !header.is_control() && !self.is_aborted(header);
+                    let mut dirty = records.iter().filter(|record| counts && record.offset >= self.dirty_from);
+                    let unmapped = dirty.find(|record| record.key.is_some_and(|key| !keys.insert(key, record.offset)));
+                    Ok(unmapped.map_or(ControlFlow::Continue(()), |record| ControlFlow::Break(record.offset)))
+                },
+            )?;
             if let ControlFlow::Break(full_at) = flow {
                 return Ok((keys, full_at));
             }
@@ -170,12 +176,14 @@ impl Compaction {
 /// Visits the batches from the one that holds `offset`, each checked and with its records.
 fn each_batch(
     segment: &Segment,
+    epochs: &Epochs,
     mut offset: i64,
     mut visit: impl FnMut(&BatchHeader, &[u8], &[Record]) -> Result<ControlFlow<i64>, LogError>,
 ) -> Result<ControlFlow<i64>, LogError> {
     let damage = |error| segment.damage(0, format_args!("{error}, in a batch that is being compacted"));
     while offset < segment.info.end_offset {
-        for batch in records::batches(&Seek::new(segment, offset, i64::MAX, READ_BYTES).read_checked()?) {
+        for batch in records::batches(&Seek::new(segment, epochs.clone(), offset, i64::MAX, READ_BYTES).read_checked()?)
+        {
             let (header, batch) = batch.map_err(damage)?;
             let plain = records::inflate(&header, batch, usize::MAX).map_err(damage)?;
             let records: Vec<_> = RecordReader::new(&header, &plain).collect::<Result<_, _>>().map_err(damage)?;
