@@ -135,11 +135,11 @@ def test_each_keys_last_value_survives_kills_in_mid_compaction(new_cluster, topi
         while rewritten() <= before:
             assert time.monotonic() < deadline, "no compaction began"
         node.kill()
-        table = dict(pairs(cluster.start(), topic))
-        assert {key: value for key, value in table.items() if value} == {
-            key: value for key, value in expected.items() if value
-        }
-    until(lambda: len(pairs(cluster, topic)) == sum(map(bool, expected.values())), "one record for each key", 60)
+        live = {key: value for key, value in expected.items() if value}
+        assert live.items() <= dict(pairs(cluster.start(), topic)).items()
+        # Tombstones go at once here, so a reader that compaction overtakes may see a value and miss its tombstone.
+        until(lambda live=live: len(pairs(cluster, topic)) == len(live), "one record for each key", 60)
+        assert dict(pairs(cluster, topic)) == live
 
 
 @pytest.mark.parametrize("has_lost_it", [False, True], ids=["never had the tombstone", "restored from before it"])

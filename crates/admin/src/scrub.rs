@@ -38,7 +38,9 @@ pub async fn run(client: &Client, wait: bool, as_json: bool) -> Result<(), Failu
 
     let mut findings = outcomes.iter().flat_map(|outcome| &outcome.report).flat_map(|report| &report.findings);
     if findings.any(|finding| finding.remedy() == Remedy::None) {
-        Err(Failure::new("some damage has no other copy to be repaired from; restore it from a backup"))
+        Err(Failure::new(
+            "not everything could be repaired; mend the disk, or restore the files that are named from a backup",
+        ))
     } else if outcomes.iter().any(|outcome| outcome.report.is_err()) {
         Err(Failure::new("not every node was scrubbed; each must be up, and its gRPC port within reach from here"))
     } else {

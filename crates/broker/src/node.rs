@@ -21,6 +21,7 @@ pub struct Node {
     pub upkeep: Upkeep,
     pub max_lag_ms: u64,
     pub max_producers: usize,
+    pub producer_life_ms: i64,
     /// The folder belonged to no cluster when this run began.
     pub has_new_folder: bool,
 }
@@ -34,6 +35,7 @@ impl Node {
             upkeep: Upkeep::default(),
             max_lag_ms: config.get("replica.lag.time.max.ms"),
             max_producers: config.get("producer.id.max.count"),
+            producer_life_ms: config.get("producer.id.expiration.ms"),
             has_new_folder: folder.cluster_id().is_none(),
             config,
             folder,

@@ -59,18 +59,11 @@ pub async fn tend_active(node: Arc<Node>) {
 
 /// Applies retention, and forgets idle producers.
 pub async fn expire(broker: Arc<Broker>) {
-    let config = &broker.node.config;
-    let (interval_ms, producer_life_ms) =
-        (config.get("log.retention.check.interval.ms"), config.get::<i64>("producer.id.expiration.ms"));
+    let interval_ms = broker.node.config.get("log.retention.check.interval.ms");
     loop {
         sleep(Duration::from_millis(interval_ms)).await;
         let (view, now_ms) = (broker.view.load_full(), clock::unix_ms());
-        drop(
-            ottla_host::blocking(move || {
-                view.partitions().for_each(|partition| partition.expire(now_ms, producer_life_ms))
-            })
-            .await,
-        );
+        drop(ottla_host::blocking(move || view.partitions().for_each(|partition| partition.expire(now_ms))).await);
     }
 }
 

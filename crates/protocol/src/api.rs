@@ -28,6 +28,25 @@ macro_rules! apis {
                 }
             }
 
+            /// A random request, with its length.
+            #[cfg(feature = "samples")]
+            pub fn sample_frame(self, version: i16, dice: &mut crate::sample::Dice) -> Vec<u8> {
+                use crate::sample::Sample;
+                let client_id = Sample::sample(dice);
+                let header = crate::frame::RequestHeader { api: self, version, correlation_id: 0, client_id };
+                match self {
+                    $(Self::$api => crate::frame::encode_request(&header, &$request::sample(dice)).bytes,)*
+                }
+            }
+
+            /// Whether a client could read what follows the correlation id.
+            #[cfg(feature = "samples")]
+            pub fn check_response(self, version: i16, rest: &[u8]) -> Result<(), crate::wire::DecodeError> {
+                match self {
+                    $(Self::$api => crate::frame::decode_response::<$request>(rest.into(), version).map(drop),)*
+                }
+            }
+
             /// Every version that Kafka 4.3 serves.
             pub fn versions(self) -> RangeInclusive<i16> {
                 match self {

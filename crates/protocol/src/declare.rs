@@ -89,13 +89,13 @@ macro_rules! messages {
             $(tagged { $($tag => $tagged: $tagged_type [$tagged_versions] $(= $tagged_default)?,)* })?
         }
 
-        #[cfg(test)]
-        impl crate::oracle::Sample for $name {
+        #[cfg(any(test, feature = "samples"))]
+        impl crate::sample::Sample for $name {
             #[allow(unused_variables)]
-            fn sample(random: &mut fastrand::Rng) -> Self {
+            fn sample(random: &mut crate::sample::Dice) -> Self {
                 Self {
-                    $($field: crate::oracle::Sample::sample(random),)*
-                    $($($tagged: crate::oracle::Sample::sample(random),)*)?
+                    $($field: crate::sample::Sample::sample(random),)*
+                    $($($tagged: crate::sample::Sample::sample(random),)*)?
                 }
             }
         }

@@ -14,6 +14,8 @@ pub mod messages;
 mod oracle;
 pub mod properties;
 pub mod records;
+#[cfg(any(test, feature = "samples"))]
+pub mod sample;
 mod uuid;
 pub mod wire;
 

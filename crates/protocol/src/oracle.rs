@@ -3,12 +3,12 @@
 use std::fmt::Debug;
 
 use bytes::{Bytes, BytesMut};
-use fastrand::Rng;
 use kafka_protocol::protocol as theirs;
 
 use crate::frame::{self, RequestHeader};
-use crate::wire::{Reader, Records, Wire, Writer};
-use crate::{Api, ErrorCode, Request, Uuid};
+use crate::sample::{Dice, Sample};
+use crate::wire::{Reader, Wire, Writer};
+use crate::{Api, Request, Uuid};
 
 const SAMPLES: u64 = 40;
 /// Fields of versions newer than the oracle, and Ottla's own.
@@ -25,7 +25,7 @@ where
     assert_eq!(*api.versions().start(), Theirs::VERSIONS.min, "{api:?}");
     for version in api.versions() {
         for seed in 0..SAMPLES {
-            let random = &mut Rng::with_seed(seed);
+            let random = &mut Dice::new(seed);
             let (request, response) = (Ours::sample(random), Ours::Response::sample(random));
             if version > Theirs::VERSIONS.max {
                 round_trip(api, version, &request);
@@ -35,8 +35,12 @@ where
             compare_body::<_, Theirs>(api, version, &request);
             compare_body::<_, Theirs::Response>(api, version, &response);
 
-            let header =
-                RequestHeader { api, version, correlation_id: random.i32(..), client_id: Sample::sample(random) };
+            let header = RequestHeader {
+                api,
+                version,
+                correlation_id: random.random.i32(..),
+                client_id: Sample::sample(random),
+            };
             let mut bytes = Bytes::from(frame::encode_request(&header, &request).bytes).split_off(4);
             assert_eq!(frame::decode_request(bytes[..].into()).unwrap().0, header);
             kafka_protocol::messages::RequestHeader::decode(&mut bytes, Theirs::header_version(version)).unwrap();
@@ -105,60 +109,17 @@ fn named_values(value: &impl Debug) -> Vec<(String, String)> {
 
 pub fn damage<R: Request + Sample>() {
     for version in R::API.versions() {
-        let random = &mut Rng::with_seed(version as u64);
+        let random = &mut Dice::new(version as u64);
         for _ in 0..SAMPLES {
             let mut bytes = encode(R::API, version, &R::sample(random));
             let read = |bytes: &[u8]| Reader::new(bytes.into(), version, R::API.is_flexible(version)).read::<R>();
             if bytes.is_empty() {
                 continue;
             }
-            let at = random.usize(..bytes.len());
+            let at = random.random.usize(..bytes.len());
             assert!(read(&bytes[..at]).is_err(), "a cut {:?} v{version} was accepted", R::API);
-            bytes[at] = random.u8(..);
+            bytes[at] = random.random.u8(..);
             drop(read(&bytes));
         }
-    }
-}
-
-pub trait Sample {
-    fn sample(random: &mut Rng) -> Self;
-}
-
-macro_rules! samples {
-    ($($type:ty => |$random:ident| $value:expr,)*) => {
-        $(impl Sample for $type {
-            fn sample($random: &mut Rng) -> Self {
-                $value
-            }
-        })*
-    };
-}
-
-samples! {
-    bool => |random| random.bool(),
-    i8 => |random| random.i8(..),
-    i16 => |random| random.i16(..),
-    u16 => |random| random.u16(..),
-    i32 => |random| random.i32(..),
-    i64 => |random| random.i64(..),
-    ErrorCode => |random| ErrorCode(random.i16(..)),
-    Uuid => |random| Uuid(random.u128(..).to_be_bytes()),
-    crate::messages::Extras => |_random| Self::default(),
-    crate::messages::Rebalance => |_random| Self::default(),
-    // Some lengths need a varint of two bytes.
-    String => |random| (0..[0, 3, 9, 140][random.usize(..4)]).map(|_| random.alphanumeric()).collect(),
-    Bytes => |random| String::sample(random).into(),
-    Records => |random| Records::Inline(String::sample(random).as_bytes().into()),
-}
-
-impl<T: Sample> Sample for Vec<T> {
-    fn sample(random: &mut Rng) -> Self {
-        (0..random.usize(..3)).map(|_| T::sample(random)).collect()
-    }
-}
-
-impl<T: Sample> Sample for Option<T> {
-    fn sample(random: &mut Rng) -> Self {
-        (random.u8(..4) > 0).then(|| T::sample(random))
     }
 }

@@ -126,6 +126,11 @@ impl Leader {
         self.followers.iter().find(|follower| follower.id == id).map(|follower| follower.progress)
     }
 
+    /// What a follower has said, in this epoch, that it holds.
+    pub fn held_by(&self, id: NodeId) -> Option<i64> {
+        self.followers.iter().find(|follower| follower.id == id)?.acknowledged.map(|(offset, _)| offset)
+    }
+
     pub fn set_progress(&mut self, id: NodeId, progress: Progress) {
         self.followers
             .iter_mut()

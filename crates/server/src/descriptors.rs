@@ -1,6 +1,9 @@
 //! Shares out the process's file descriptors, so that no one use can take those that a sync or a vote needs.
 
+use std::sync::LazyLock;
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Each busy partition and each client holds a descriptor, and the usual soft limit is 1,024.
 pub fn raise_limit() {
@@ -10,22 +13,25 @@ pub fn raise_limit() {
     wishes.find(|wish| setrlimit(Resource::Nofile, Rlimit { current: *wish, maximum }).is_ok());
 }
 
-fn share(divisor: usize) -> usize {
-    getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into()).min(u32::MAX.into()) as usize / divisor
+fn share(sixty_fourths: usize) -> usize {
+    getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into()).min(u32::MAX.into()) as usize * sixty_fourths / 64
 }
 
-pub fn for_clients() -> usize {
-    share(2)
+/// The most that clients may hold, and likewise segments. Each also needs a [`lease`].
+pub fn for_clients_or_segments() -> usize {
+    share(48)
 }
 
-pub fn for_segments() -> usize {
-    share(4)
+/// One of the descriptors that clients and segments share, until it is dropped.
+pub fn lease() -> Option<SemaphorePermit<'static>> {
+    static SHARED: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(share(54)));
+    SHARED.try_acquire().ok()
 }
 
 pub fn for_nodes() -> usize {
-    share(8).min(4096)
+    share(4).clamp(16, 4096)
 }
 
 pub fn for_http() -> usize {
-    share(32).clamp(1, 1024)
+    share(1).clamp(1, 1024)
 }

@@ -62,7 +62,7 @@ impl DataFolder {
     /// For a folder that exists, and that no other process can reach.
     pub fn on(disk: Arc<dyn Disk>, path: &Path, node_id: NodeId) -> Result<Self, Fatal> {
         let (refuse, unusable, watch) = (|why| refusal(path, why), unusable(path), Arc::<DiskWatch>::default());
-        let disk = Arc::new(GuardedDisk::new(disk, watch.clone(), descriptors::for_segments()));
+        let disk = Arc::new(GuardedDisk::new(disk, watch.clone(), descriptors::for_clients_or_segments()));
         let identity = match disk.read(&path.join(IDENTITY_FILE)) {
             Ok(bytes) => sealed::unseal(&bytes).map_err(|error| {
                 refuse(format!("has an identity file that cannot be read: {error}; restore it, or empty the folder to refill from other nodes"))

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use ottla_log::disk::{Disk, File};
 use rustix::io::Errno;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 
 const LOOK_INTERVAL_MS: u64 = 250;
@@ -72,7 +72,7 @@ pub struct GuardedDisk {
 struct GuardedFile {
     file: Arc<dyn File>,
     watch: Arc<DiskWatch>,
-    _place: Option<OwnedSemaphorePermit>,
+    _place: Option<(OwnedSemaphorePermit, SemaphorePermit<'static>)>,
 }
 
 impl GuardedDisk {
@@ -97,8 +97,8 @@ impl GuardedDisk {
     fn guard(&self, path: &Path, open: impl Fn() -> io::Result<Arc<dyn File>>) -> io::Result<Arc<dyn File>> {
         let (place, file) = if path.extension().is_some_and(|extension| extension == "log") {
             let refusal = "too many segments are open for the limit on open files; raise it, as with ulimit -n";
-            let place = self.segment_places.clone().try_acquire_owned().map_err(|_| io::Error::other(refusal))?;
-            (Some(place), self.watch.during(open)?)
+            let place = self.segment_places.clone().try_acquire_owned().ok().zip(crate::descriptors::lease());
+            (Some(place.ok_or_else(|| io::Error::other(refusal))?), self.watch.during(open)?)
         } else {
             (None, self.patiently(open)?)
         };

@@ -16,7 +16,7 @@ use ottla_rpc::controller::controller_client::ControllerClient;
 use ottla_server::{Config, DataFolder, Fatal, random_id};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tonic::transport::Channel;
 
 /// How long a stopping broker waits for its leaderships to be moved, and for a controller to ask.
@@ -75,19 +75,19 @@ impl Link {
     async fn register(&self, clean_epoch: Option<i64>) -> Result<(), Fatal> {
         let cluster_id = self.folder.cluster_id().map(Uuid::to_bytes).unwrap_or_default();
         let register = schema::Register { broker: Some(self.registration()), clean_epoch, cluster_id };
-        let (mut first_refusal, mut has_warned) = (None, false);
+        // Counted by refusals, since time without a controller brings an earlier run no nearer to being fenced.
+        let mut waited = Duration::ZERO;
         while let Err(refusal) = self.execute_eventually(command::Kind::Register(register.clone())).await {
             // A process that had this id and has died is fenced within one session timeout.
             let patience = Duration::from_millis(self.config.get::<u64>("broker.session.timeout.ms") * 3);
-            if refusal.code != ErrorCode::DUPLICATE_BROKER_REGISTRATION
-                || first_refusal.get_or_insert_with(Instant::now).elapsed() > patience
-            {
+            if refusal.code != ErrorCode::DUPLICATE_BROKER_REGISTRATION || waited > patience {
                 return Err(Fatal(refusal.message));
             }
-            if !std::mem::replace(&mut has_warned, true) {
+            if waited.is_zero() {
                 tracing::warn!("waiting for an earlier run to be fenced: {refusal}");
             }
             sleep(REGISTER_RETRY_DELAY).await;
+            waited += REGISTER_RETRY_DELAY;
         }
         Ok(())
     }

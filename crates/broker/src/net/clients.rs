@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ottla_server::{Config, clock, descriptors};
 use parking_lot::Mutex;
+use tokio::sync::SemaphorePermit;
 
 use super::frames::Limits;
 use crate::Broker;
@@ -30,7 +31,7 @@ struct Register {
 
 impl Clients {
     pub fn new(config: &Config) -> Self {
-        let max_count = config.get::<usize>("max.connections").min(descriptors::for_clients());
+        let max_count = config.get::<usize>("max.connections").min(descriptors::for_clients_or_segments());
         Self { limits: Limits::new(config), max_count, register: Mutex::default() }
     }
 
@@ -46,6 +47,7 @@ impl Clients {
 pub struct Place {
     pub broker: Arc<Broker>,
     id: u64,
+    _descriptor: SemaphorePermit<'static>,
 }
 
 impl Place {
@@ -53,18 +55,20 @@ impl Place {
         let (register, limit) = (&mut *broker.clients.register.lock(), broker.clients.max_count);
         if register.is_shut {
             return None;
-        } else if register.cuts.len() >= limit {
+        }
+        let Some(descriptor) = descriptors::lease().filter(|_| register.cuts.len() < limit) else {
             if clock::uptime_ms() >= register.complain_at {
                 register.complain_at = clock::uptime_ms() + COMPLAINT_INTERVAL_MS;
                 tracing::warn!(
-                    "turning clients away at {limit} connections; raise max.connections or the limit on open files"
+                    "turning clients away at {} connections; raise max.connections or the limit on open files",
+                    register.cuts.len()
                 );
             }
             return None;
-        }
+        };
         register.next_id += 1;
         register.cuts.insert(register.next_id, cut);
-        Some(Self { broker: broker.clone(), id: register.next_id })
+        Some(Self { broker: broker.clone(), id: register.next_id, _descriptor: descriptor })
     }
 }
 

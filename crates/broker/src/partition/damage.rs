@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ottla_log::{LogError, Scrub};
+use ottla_metadata::NodeId;
 use ottla_metadata::schema::{ReportDamage, command};
 use ottla_protocol::{ErrorCode, Refusal};
 use ottla_rpc::admin::finding::Remedy;
@@ -68,9 +69,14 @@ impl Partition {
         self.node.data.spawn(async move { node.link.execute_eventually(command::Kind::ReportDamage(report)).await });
     }
 
+    /// A replica that restarted may be unable to catch up past the damage. It will do if it has shown that it holds all
+    /// that is known to be committed.
     fn is_replaceable(&self, state: &State) -> bool {
+        let holds_enough = |id: &&NodeId| matches!(&state.role, Role::Leading(leading) if leading.leader.held_by(**id) >= Some(state.log.high_watermark()));
         let metadata = &state.metadata;
-        metadata.isr.iter().chain(&metadata.eligible).any(|id| *id != self.node.id)
+        let mut heirs =
+            metadata.isr.iter().chain(&metadata.eligible).chain(metadata.restarted.iter().filter(holds_enough));
+        heirs.any(|id| *id != self.node.id)
     }
 
     /// For a read that ran without the lock in `leader_epoch`. If that has ended, the log may have been cut under it.
@@ -138,7 +144,7 @@ impl Partition {
     }
 
     fn finding(&self, state: &State, fault: String) -> Finding {
-        let is_refilled = state.damage.is_some() && self.is_replaceable(state);
+        let is_refilled = state.damage.is_some() && state.metadata.replicas.len() > 1;
         Finding { fault, remedy: if is_refilled { Remedy::Refill } else { Remedy::None }.into() }
     }
 }

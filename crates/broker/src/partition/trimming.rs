@@ -26,9 +26,9 @@ const EVICTABLE_AFTER_MS: i64 = 300_000;
 
 impl Partition {
     /// The leader alone applies retention. Followers take their start from it.
-    pub fn expire(self: &Arc<Self>, now_ms: i64, producer_life_ms: i64) {
+    pub fn expire(self: &Arc<Self>, now_ms: i64) {
         let state = &mut *self.state.lock();
-        state.log.forget_producers_idle_since(now_ms - producer_life_ms);
+        state.log.forget_producers_idle_since(now_ms - self.node.producer_life_ms);
         self.evict_if_crowded(state, now_ms);
         if let Role::Leading(_) = state.role {
             let start = state.log.retained_from(state.settings.retention_ms, state.settings.retention_bytes, now_ms);
@@ -41,7 +41,8 @@ impl Partition {
 
     fn evict_if_crowded(&self, state: &mut State, now_ms: i64) {
         if state.log.producers().count() >= self.node.max_producers {
-            state.log.forget_producers_idle_since(now_ms - EVICTABLE_AFTER_MS);
+            let idle_ms = EVICTABLE_AFTER_MS.min(self.node.producer_life_ms);
+            state.log.forget_producers_idle_since(now_ms - idle_ms);
         }
     }
 

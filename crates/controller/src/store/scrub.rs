@@ -15,7 +15,8 @@ pub struct Copy {
     open_tree: OpenTree,
     store: PathBuf,
     writes: u64,
-    bytes: io::Result<u64>,
+    copied: io::Result<u64>,
+    rewritten: Result<(), StoreError>,
 }
 
 impl Store {
@@ -23,29 +24,40 @@ impl Store {
     ///
     /// It is rewritten whether or not it is damaged, which also gives back the space that sled has not reused.
     pub fn rewrite(&mut self, saved: &Saved) -> io::Result<Copy> {
-        self.remove_leftovers()?;
-        let bytes = copy_folder(&*self.disk, &self.path, &self.path.join(COPY_FOLDER));
+        let cleared = self.remove_leftovers();
+        let copied = copy_folder(&*self.disk, &self.path, &self.path.join(COPY_FOLDER));
+        let rewritten = match cleared.map_err(StoreError::from).and_then(|()| self.prepare_next(saved)) {
+            Ok((tree, state)) => {
+                let old = self.path.join(tree_folder(self.generation));
+                self.generation += 1;
+                self.disk.replace(&self.path.join(GENERATION_FILE), &sealed::seal(&self.generation))?;
+                (self.tree, self.state) = (tree, state);
+                // sled may still be writing there. What stays goes at the next scrub or start.
+                drop(self.disk.remove_folder(&old));
+                Ok(())
+            }
+            Err(error) => Err(error),
+        };
+        let (disk, store) = (self.disk.clone(), self.path.clone());
+        Ok(Copy { disk, open_tree: self.open_tree, store, writes: self.state.writes, copied, rewritten })
+    }
+
+    /// If this fails, as on a full disk, the present tree is as good as before. The snapshot may be ahead of it.
+    fn prepare_next(&self, saved: &Saved) -> Result<(Box<dyn Tree>, State), StoreError> {
+        // The count of writes stands still, so the old tree and the new are both whole to the witness.
+        let (mut state, folder) = (self.state.clone(), self.path.join(tree_folder(self.generation + 1)));
         if let Some(snapshot) = &saved.snapshot {
             self.disk.replace(&self.path.join(SNAPSHOT_FILE), &seal(snapshot)?)?;
-            self.state.snapshot_index = snapshot.get_metadata().index;
+            state.snapshot_index = snapshot.get_metadata().index;
         }
-        self.state.last_index = saved.entries.last().map_or(self.state.snapshot_index, |entry| entry.index);
-        self.state.set(&saved.hard_state);
-
-        // The count of writes stands still, so the old tree and the new are both whole to the witness.
-        let (old, new) = (self.path.join(tree_folder(self.generation)), tree_folder(self.generation + 1));
-        let mut tree = (self.open_tree)(&self.disk, &self.path.join(&new)).map_err(io::Error::other)?;
-        tree.apply([insertions(&saved.entries)?, vec![self.state.edit()]].concat())?;
+        state.last_index = saved.entries.last().map_or(state.snapshot_index, |entry| entry.index);
+        state.set(&saved.hard_state);
+        let mut tree = (self.open_tree)(&self.disk, &folder)?;
+        tree.apply([insertions(&saved.entries)?, vec![state.edit()]].concat())?;
         tree.sync()?;
-        self.disk.sync_folder(&self.path.join(new))?;
+        self.disk.sync_folder(&folder)?;
         self.disk.sync_folder(&self.path)?;
-        self.generation += 1;
-        self.disk.replace(&self.path.join(GENERATION_FILE), &sealed::seal(&self.generation))?;
-        self.tree = tree;
-        // sled may still be writing there. What stays goes at the next scrub or start.
-        drop(self.disk.remove_folder(&old));
-        let (disk, store) = (self.disk.clone(), self.path.clone());
-        Ok(Copy { disk, open_tree: self.open_tree, store, writes: self.state.writes, bytes })
+        Ok((tree, state))
     }
 
     pub(super) fn remove_leftovers(&self) -> io::Result<()> {
@@ -61,19 +73,20 @@ impl Copy {
     /// Opens the copy as a start would have opened the store, and then deletes it.
     pub fn inspect(self) -> ScrubReport {
         let path = self.store.join(COPY_FOLDER);
-        let checked = self.bytes.map_err(StoreError::from).and_then(|bytes| {
+        let checked = self.copied.map_err(StoreError::from).and_then(|bytes| {
             let (found, _) = Store::open(self.disk.clone(), self.open_tree, &path)?;
             if found.state.writes < self.writes { Err(damaged("its latest writes are missing")) } else { Ok(bytes) }
         });
         drop(self.disk.remove_folder(&path));
-        match checked {
-            Ok(checked_bytes) => ScrubReport { checked_bytes, findings: Vec::new() },
-            Err(error) => {
-                let fault = format!("{} was damaged: {error}", self.store.display());
-                tracing::warn!("{fault}; it has been written anew");
-                ScrubReport { checked_bytes: 0, findings: vec![Finding { fault, remedy: Remedy::Rewritten.into() }] }
-            }
-        }
+        let store = self.store.display();
+        let (fault, remedy) = match (checked, self.rewritten) {
+            (Ok(checked_bytes), Ok(())) => return ScrubReport { checked_bytes, findings: Vec::new() },
+            (_, Err(error)) => (format!("{store} cannot be scrubbed: {error}"), Remedy::None),
+            (Err(StoreError::Io(error)), _) => (format!("{store} could not be checked: {error}"), Remedy::Rewritten),
+            (Err(error), _) => (format!("{store} was damaged: {error}"), Remedy::Rewritten),
+        };
+        tracing::warn!("{fault}{}", if remedy == Remedy::Rewritten { "; it has been written anew" } else { "" });
+        ScrubReport { checked_bytes: 0, findings: vec![Finding { fault, remedy: remedy.into() }] }
     }
 }
 

@@ -57,7 +57,7 @@ pub const CATALOGUE: &[Setting] = &[
     node(Broker, "replica.lag.time.max.ms", Long(100), "10000", "How long a follower may be behind before it leaves the ISR."),
     node(Broker, "socket.request.max.bytes", Int(1024), "104857600", "The largest request. A larger one closes its connection."),
     node(Broker, "queued.max.request.bytes", Long(1048576), "67108864", "The memory for large requests that are still arriving. Connections that wait may hold twice as much."),
-    node(Broker, "max.connections", Int(1), "2147483647", "The most client connections. There are never more than half the limit on open files."),
+    node(Broker, "max.connections", Int(1), "2147483647", "The most client connections. There are never more than three quarters of the limit on open files."),
     node(Broker, "connections.max.idle.ms", Long(100), "600000", "How long a connection may be idle before it is closed."),
     node(Broker, "fetch.max.bytes", Int(1024), "57671680", "The most records in one fetch, but for a first batch that is larger."),
     node(Broker, "max.incremental.fetch.session.cache.slots", Int(0), "1000", "The most fetch sessions. Further clients fetch without one."),
