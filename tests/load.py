@@ -43,9 +43,10 @@ def write_all(bootstrap, topic, records, settings=None):
 class Load:
     """On leaving the block, every record must have been acknowledged, and be read once, in order, at its offset."""
 
-    def __init__(self, bootstrap, topic, partitions):
+    def __init__(self, bootstrap, topic, partitions, settings=None):
         self.bootstrap, self.topic, self.partitions = bootstrap, topic, partitions
-        self.producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True, "linger.ms": 1, **QUIET})
+        options = {"enable.idempotence": True, "linger.ms": 1, **QUIET, **(settings or {})}
+        self.producer = Producer({"bootstrap.servers": bootstrap, **options})
         self.sent, self.errors = 0, []
         self.acknowledged = {partition: [] for partition in range(partitions)}
         self.stopping = threading.Event()

@@ -135,9 +135,9 @@ impl Broker {
         drop(self.serving.subscribe().wait_for(|serving| *serving).await);
     }
 
-    /// Whether it is unfenced and in touch with the controller.
+    /// Whether it is unfenced, in touch with the controller, and its disk answers.
     pub fn is_ready(&self) -> bool {
-        self.node.link.is_connected() && self.view.load().image.live_broker(self.node.id).is_some()
+        self.node.link.is_sound() && self.view.load().image.live_broker(self.node.id).is_some()
     }
 
     /// Hands over leadership, syncs every log and marks the stop as clean. `run` must still be running.

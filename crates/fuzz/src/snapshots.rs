@@ -58,9 +58,9 @@ fn damage_store(random: &mut Rng, store: &Path) {
 
 fn damage_image(random: &mut Rng, mut bytes: Vec<u8>) {
     mutate(random, &mut bytes);
-    if let Ok(snapshot) = schema::Snapshot::decode(&bytes[..]) {
-        let written = Image::from_snapshot(&snapshot).to_snapshot();
-        assert_eq!(Image::from_snapshot(&written).to_snapshot(), written);
+    if let Some(image) = schema::Snapshot::decode(&bytes[..]).ok().as_ref().and_then(Image::from_snapshot) {
+        let written = image.to_snapshot();
+        assert_eq!(Image::from_snapshot(&written).map(|again| again.to_snapshot()), Some(written));
     }
 }
 

@@ -210,9 +210,23 @@ impl Image {
         Snapshot { version: self.version, records: kinds.into_iter().map(|kind| Record { kind: Some(kind) }).collect() }
     }
 
-    pub fn from_snapshot(snapshot: &Snapshot) -> Self {
+    /// `None` if it is not one that this release could have written.
+    pub fn from_snapshot(snapshot: &Snapshot) -> Option<Self> {
         let mut image = Self::default();
-        snapshot.records.iter().for_each(|record| image.apply(record));
-        Self { version: snapshot.version, ..image }
+        for record in &snapshot.records {
+            let topic_id = match record.kind.as_ref()? {
+                Kind::PartitionSet(set) => Some(&set.topic_id),
+                Kind::SettingsSet(set) => match set.resource.as_ref()?.kind.as_ref()? {
+                    resource::Kind::TopicId(id) => Some(id),
+                    resource::Kind::BrokerId(_) => None,
+                },
+                _ => None,
+            };
+            if topic_id.is_some_and(|id| !image.topics.contains_key(&Uuid::from_slice(id))) {
+                return None;
+            }
+            image.apply(record);
+        }
+        Some(Self { version: snapshot.version, ..image })
     }
 }

@@ -329,7 +329,7 @@ fn a_snapshot_and_the_tail_equal_a_full_replay() {
     }
     let mut replayed = Image::default();
     for change in &world.history {
-        replayed = Image::from_snapshot(&replayed.to_snapshot());
+        replayed = Image::from_snapshot(&replayed.to_snapshot()).unwrap();
         assert!(replayed.apply_change(change));
     }
     assert_eq!(replayed, world.image);

@@ -129,6 +129,11 @@ impl Link {
         self.controller.borrow().is_some()
     }
 
+    /// Whether it is in touch with a controller, and has a disk that answers.
+    pub fn is_sound(&self) -> bool {
+        self.is_connected() && !self.status.borrow().disk_hangs
+    }
+
     /// The newest metadata, which the broker may not have acted on yet.
     pub fn images(&self) -> watch::Receiver<Arc<Image>> {
         self.received.subscribe()

@@ -77,7 +77,10 @@ impl Link {
                 timeout(patience, updates.message()).await??.ok_or(Ending::Lost("it no longer leads".into()))?;
             match update.kind {
                 None => continue,
-                Some(update::Kind::Snapshot(snapshot)) => image = Image::from_snapshot(&snapshot),
+                Some(update::Kind::Snapshot(snapshot)) => {
+                    image = Image::from_snapshot(&snapshot)
+                        .ok_or(Ending::Lost("its metadata is from a newer release".into()))?
+                }
                 Some(update::Kind::Change(change)) if image.apply_change(&change) => {}
                 Some(update::Kind::Change(_)) => return Err(Ending::Lost("it skipped a change".into())),
             }

@@ -13,12 +13,18 @@ use super::ledger::Ledger;
 
 /// Frames up to this size are outside the budget, so large produces cannot hold up heartbeats and commits.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
+/// Frames up to this size take their whole share at once, so they queue only once. Larger ones pay as they arrive.
+const MODEST_FRAME_BYTES: usize = 4 << 20;
+/// Announcing a frame takes no share.
+const FIRST_FREE_BYTES: usize = 32 << 10;
 /// The most that a frame's buffer is ahead of the bytes that have arrived.
 const GROWTH_BYTES: usize = 1 << 20;
 /// A frame that has begun and makes no progress for this long closes its connection.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// While the budget is spent, a frame that has a share of it may be silent only this long, and take only the above in all.
 const CONTENDED_PATIENCE: Duration = Duration::from_secs(1);
+/// A frame that has a share of the budget waits only this long for more. Otherwise stalled frames would leave one by one.
+const SHARE_PATIENCE: Duration = Duration::from_secs(3);
 /// A request up to this size is copied out of the buffer, which its connection then need not hold while it waits.
 const TINY_FRAME_BYTES: usize = 2 << 10;
 const LENGTH_BYTES: usize = 4;
@@ -107,10 +113,17 @@ impl<'a, Socket: AsyncRead + Unpin> Frames<'a, Socket> {
         let (limits, mut charge, mut charged) = (self.limits, Charge::default(), 0);
         let (mut waited, mut silent) = (Duration::ZERO, Duration::ZERO);
         while self.buffer.len() < length {
-            if length > SMALL_FRAME_BYTES && self.buffer.len() > charged {
-                let more = self.buffer.len() - charged;
-                limits.ledger.holding(more, charge.add(limits, more)).await?;
-                charged = self.buffer.len();
+            if length > SMALL_FRAME_BYTES && self.buffer.len() > charged.max(FIRST_FREE_BYTES) {
+                let more = if length <= MODEST_FRAME_BYTES { length } else { self.buffer.len() - charged };
+                let patience = if charged == 0 { limits.idle_timeout } else { SHARE_PATIENCE };
+                let added = limits
+                    .ledger
+                    .holding(self.buffer.len() - charged, timeout(patience, charge.add(limits, more)))
+                    .await?;
+                added.map_err(|_| {
+                    io::Error::other("too many large requests are unfinished; see queued.max.request.bytes")
+                })?;
+                charged += more;
             }
             let began = Instant::now();
             let has_read = self.read_more(length, charged, CONTENDED_PATIENCE).await?;
@@ -155,7 +168,7 @@ impl<'a, Socket: AsyncRead + Unpin> Frames<'a, Socket> {
         let step = (self.limits.budget_bytes.available_permits() / 16).max(SMALL_FRAME_BYTES);
         let mut room = (&mut self.buffer).limit(step);
         let read = timeout(patience, self.socket.read_buf(&mut room));
-        match self.limits.ledger.holding(held.max(SMALL_FRAME_BYTES) - charged, read).await? {
+        match self.limits.ledger.holding(held.max(SMALL_FRAME_BYTES).saturating_sub(charged), read).await? {
             Ok(Ok(0)) => Err(io::ErrorKind::UnexpectedEof.into()),
             Ok(read) => read.map(|_| true),
             Err(_) => Ok(false),

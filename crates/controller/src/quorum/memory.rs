@@ -34,7 +34,8 @@ impl Memory {
         let state = schema::Snapshot::decode(snapshot.get_data()).expect("a snapshot that passed its checksum decodes");
         (self.base, self.applied) = ((metadata.index, metadata.term), metadata.index);
         self.entries.clear();
-        self.image = Arc::new(Image::from_snapshot(&state));
+        self.image =
+            Arc::new(Image::from_snapshot(&state).expect("the metadata is from a newer release; run that release"));
         self.members = metadata.get_conf_state().clone();
         self.hard_state.commit = self.hard_state.commit.max(metadata.index);
     }

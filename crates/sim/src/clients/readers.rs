@@ -63,7 +63,9 @@ async fn fetch(wire: &mut Wire, place: Place, fetch_offset: i64) -> Option<Fetch
         } else {
             fail(format!("node {node} served bad batches of {place:?}"))
         };
-    } else if truth::was_damaged(node) && batches.first().is_some_and(|first| first.base_offset < fetch_offset) {
+    } else if truth::was_damaged(node)
+        && batches.first().is_some_and(|first| first.base_offset < fetch_offset && !first.records.is_empty())
+    {
         return None;
     }
     let records = without_aborted(batches, &aborted).filter(|(offset, _)| *offset >= fetch_offset).collect::<Vec<_>>();
