@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -102,12 +103,35 @@ def test_the_only_copy_serves_all_but_what_is_damaged(new_cluster, topic):
     cluster = new_cluster(1)
     fill(cluster, topic)
     path = cluster[1].folder / SEGMENT.format(topic=topic)
+    whole = path.read_bytes()
     flip(path, path.read_bytes().index(b"value 00030"))
     result = cluster.tool("ottla-admin", "cluster", "scrub", "--wait")
     assert "restore" in one_sentence(result) and str(path) in result.stdout.decode()
     fetched = {offset: Connection(cluster[1]).fetch(topic, {0: offset}).partitions[0] for offset in (0, 30, 100)}
     assert [each.error for each in fetched.values()] == [0, STORAGE_ERROR, 0]
     assert b"value 00020" in fetched[0].records and b"alue 00030" not in fetched[0].records
+    path.write_bytes(whole)
+    assert findings(cluster) == [] and values(cluster, topic) == VALUES
+
+
+def test_nothing_is_written_to_a_segment_that_is_known_to_be_gone(new_cluster, topic):
+    cluster = new_cluster(1)
+    fill(cluster, topic)
+    assert Connection(cluster[1]).produce(topic, batch([b"before"])) == (0, 200)
+    max(cluster[1].folder.glob(f"{topic}-0/*.log")).unlink()
+    assert cluster.tool("ottla-admin", "cluster", "scrub", "--wait").stdout.count(b"it is missing") == 1
+    assert Connection(cluster[1]).produce(topic, batch([b"after"])) == (0, 201)
+    assert b"after" in cluster[1].stored(topic)
+
+
+def test_a_folder_that_is_removed_under_a_running_node_is_refilled(new_cluster, topic):
+    cluster = new_cluster(3)
+    fill(cluster, topic)
+    node = cluster.leader(topic)
+    shutil.rmtree(node.folder / f"{topic}-0")
+    assert (node.id, "refill") in findings(cluster)
+    cluster.await_identical_replicas(topic)
+    assert values(cluster, topic) == VALUES
 
 
 def test_a_scrub_names_the_node_that_it_could_not_reach(new_cluster):

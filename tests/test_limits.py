@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import itertools
 import os
 import resource
 import socket
@@ -87,6 +88,14 @@ def half_sent_large_requests(node, topic):
         yield
 
 
+def requests_that_are_only_begun(node, topic):
+    with connections(node, 1000) as stalled:
+        for connection, size in zip(stalled, itertools.cycle([1 << 20, 4 << 20])):
+            offer(connection, pack("i", size) + bytes(40_000))
+        assert Connection(node).produce(topic, batch([bytes(900_000)]))[0] == 0
+        yield
+
+
 def readers_that_never_read(node, topic):
     with connections(node, 500) as deaf:
         for connection in deaf:
@@ -144,6 +153,7 @@ def test_a_node_survives_bad_clients_under_a_memory_cap(memory_cap, new_cluster,
         idle_connections,
         half_sent_small_requests,
         half_sent_large_requests,
+        requests_that_are_only_begun,
         readers_that_never_read,
         inflating_batches,
         huge_requests,

@@ -47,11 +47,16 @@ pub fn run(verb: Verb, as_json: bool) -> Result<(), Failure> {
         Verb::Verify { folder } => verify(&folder, as_json)?,
     };
     let Some(first) = tally.faults.first() else { return Ok(()) };
-    Err(Failure::new(format!("{first}; start the node and run `ottla-admin cluster scrub --wait` to repair it")))
+    Err(Failure::new(format!(
+        "{first}; where other nodes have a copy, start this one and run `ottla-admin cluster scrub --wait`, and otherwise restore a backup"
+    )))
 }
 
 fn partition_folders(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
     let unreadable = |error| Failure::new(format!("cannot read the folder {}: {error}", folder.display()));
+    if folder.is_file() {
+        return Err(Failure::new(format!("{} is a file; give the folder that it is in", folder.display())));
+    }
     let files = OsDisk.list(folder).map_err(unreadable)?;
     if files.iter().any(|(name, _)| name == "identity") {
         let mut names = OsDisk.list_folders(folder).map_err(unreadable)?;
@@ -138,6 +143,9 @@ fn dump(folder: &Path, batches_only: bool, as_json: bool) -> Result<Tally, Failu
         })
     })?;
     output.flush()?;
+    for fault in tally.faults.iter().chain(&tally.torn_tails) {
+        writeln!(io::stderr(), "warning: the rest of a file was passed over: {fault}")?;
+    }
     Ok(tally)
 }
 

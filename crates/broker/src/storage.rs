@@ -78,8 +78,16 @@ pub fn recover(folder: &DataFolder) -> Result<Recovered, Fatal> {
                     damage: Some(error.to_string()),
                 }
             }
+            Found::NeverSynced
+                if let Some(end) = marker.iter().flat_map(|m| &m.logs).find(|end| path.ends_with(&end.folder)) =>
+            {
+                let damage = format!("{} is damaged: its checkpoints are missing", path.display());
+                tracing::error!("{damage}");
+                is_whole = false;
+                Stored { log: new_log(folder, path.clone(), end.topic_id), damage: Some(damage) }
+            }
             Found::NeverSynced => {
-                set_aside(folder, &path, "it has no checkpoint")?;
+                set_aside(folder, &path, "it has no checkpoint, as when power is lost just after its first write")?;
                 continue;
             }
         };
@@ -137,7 +145,10 @@ pub fn mark_clean_stop(folder: &DataFolder, logs: Vec<LogEnd>, broker_epoch: i64
 }
 
 pub fn set_aside(folder: &DataFolder, path: &Path, reason: &str) -> Result<(), Fatal> {
-    let place = folder.set_aside(path).map_err(|error| Fatal(format!("cannot move {}: {error}", path.display())))?;
+    let place = match folder.set_aside(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        moved => moved.map_err(|error| Fatal(format!("cannot move {}: {error}", path.display())))?,
+    };
     tracing::warn!(
         "moved {} to {}, because {reason}; remove it when you no longer need it",
         path.display(),
@@ -189,6 +200,14 @@ mod tests {
         let (_temporary, folder) = stopped();
         assert_eq!(recover(&folder).unwrap().clean_epoch, Some(7));
         assert_eq!(recover(&folder).unwrap().clean_epoch, None);
+    }
+
+    #[test]
+    fn a_log_that_was_stopped_cleanly_and_has_no_checkpoint_is_damaged_and_stays() {
+        let (_temporary, folder) = stopped();
+        let path = partition_path(&folder, "t", 0);
+        ["checkpoint.0", "checkpoint.1"].iter().for_each(|name| fs::remove_file(path.join(name)).unwrap());
+        assert!(recover(&folder).unwrap().replicas[&path].damage.is_some() && path.exists());
     }
 
     #[test]

@@ -70,3 +70,26 @@ fn a_broken_index_is_written_anew() {
     scrub(&log).unwrap();
     assert_eq!((log.begin_scrub(0).unwrap().broken_index(), contents(&log)), (None, before));
 }
+
+#[test]
+fn the_records_before_a_damaged_header_are_served() {
+    let (disk, mut log) = stored();
+    let size = contents(&log)[0].len() as u64;
+    flip(&disk, &named(&disk, ".log")[0], 10 * size + 16, 7);
+    log.quarantine(&scrub(&log).unwrap_err());
+    let Ok(Lookup::Older(seek)) = log.read(0, i64::MAX, 1 << 20) else { panic!("nothing at 0") };
+    assert_eq!(seek.run().unwrap().end_offset, 10);
+}
+
+#[test]
+fn a_sync_or_a_scrub_of_a_discarded_log_does_not_count_for_its_refill() {
+    let (disk, mut log) = new_log();
+    append(&mut log, batch(&[1, 2, 3], 10), 1);
+    let (scrub, synced) = (log.begin_scrub(0).unwrap(), log.begin_sync(false).unwrap().unwrap().run());
+    log.close();
+    disk::Disk::rename(&*disk, log.path(), "/data/aside".as_ref()).unwrap();
+    let mut refill = log.successor(log.topic_id());
+    append(&mut refill, batch(&[1], 10), 1);
+    refill.finish_sync(synced).unwrap();
+    assert_eq!((refill.synced_offset(), refill.still_holds(&scrub)), (0, false));
+}

@@ -31,8 +31,8 @@ pub fn inspect(disk: Arc<dyn Disk>, path: &Path, mut see: impl FnMut(Sight) -> i
     let files: BTreeMap<String, u64> = disk.list(path)?.into_iter().collect();
     let folder = Log::new(disk, path.to_owned(), Uuid::NONE).into_folder();
     let checkpoint = folder.read()?;
-    folder.written.lock().sequence =
-        checkpoint.as_ref().map_or(files.contains_key(FILE_NAMES[1]).into(), |c| c.sequence);
+    let sequence = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.sequence);
+    folder.written.lock().sequence = sequence.max((checkpoint.is_none() || files.contains_key(FILE_NAMES[1])).into());
     let broken = |path, reason: &str| Sight::Damage(LogError::Damaged { path, position: 0, reason: reason.into() });
     if let Some(path) = folder.broken_file() {
         see(broken(path, "it is missing or does not match its checksum"))?;
@@ -51,7 +51,10 @@ pub fn inspect(disk: Arc<dyn Disk>, path: &Path, mut see: impl FnMut(Sight) -> i
         let segment = Segment::new(&folder, info);
         let (path, size) = (segment.path("log"), files.get(&format!("{}.log", info.stem())).copied());
         if !segment.has_whole_index_file() {
-            see(broken(segment.path("index"), "it does not match its checksum; the node writes it anew"))?;
+            see(broken(
+                segment.path("index"),
+                "it is missing or does not match its checksum; the node writes it anew",
+            ))?;
         }
         let Some(size) = size else {
             if info.size > 0 {

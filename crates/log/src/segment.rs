@@ -14,6 +14,9 @@ use crate::checkpoint::Folder;
 use crate::disk::File;
 use crate::index::{self, Digest, Entry, Index, Patch};
 
+/// The one kind of damage that may pass, so nothing is cut for it.
+pub(crate) const UNREADABLE: &str = "the disk cannot read it";
+
 structures! {
     /// What the checkpoint says of a segment.
     #[derive(Copy)]
@@ -263,7 +266,7 @@ impl Segment {
         const EIO: i32 = 5;
         match error.kind() {
             io::ErrorKind::UnexpectedEof => self.damage(position, "it is shorter than it was"),
-            _ if error.raw_os_error() == Some(EIO) => self.damage(position, error),
+            _ if error.raw_os_error() == Some(EIO) => self.damage(position, UNREADABLE),
             _ => error.into(),
         }
     }

@@ -187,7 +187,7 @@ impl Inquiry {
         let (answered, best_of_all) = best(&|_| true);
         let choice = match best(&|id| eligible.contains(id) || restarted.contains(id)) {
             // An empty log may be a lost disk, so any other replica that answers in time is heard too.
-            (count, Some(id)) if count == eligible.len() + restarted.len() && self.answers[&id].1 == (-1, 0) => {
+            (count, Some(id)) if count == eligible.len() + restarted.len() && self.answers[&id].1 <= (-1, 0) => {
                 best_of_all.filter(|_| has_waited || answered == replicas.len()).map(|id| (id, false))
             }
             (count, Some(id)) if count == eligible.len() + restarted.len() => Some((id, false)),

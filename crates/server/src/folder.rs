@@ -69,16 +69,18 @@ impl DataFolder {
             })?,
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 if let Some(name) = foreign_entry(&*disk, path).map_err(unusable)? {
-                    return Err(refuse(format!("holds {name:?} and is not Ottla's; choose an empty one with --data-dir")));
+                    return Err(refuse(format!("holds {name:?} but no identity file, so it is not Ottla's; choose an empty one with --data-dir")));
                 }
                 let identity = Identity { node_id, folder_id: random_id(), cluster_id: Uuid::NONE };
                 disk.replace(&path.join(IDENTITY_FILE), &sealed::seal(&identity)).map_err(unusable)?;
-                // Best effort: the parent need not be readable.
-                drop(path.parent().map(|parent| disk.sync_folder(parent)));
                 identity
             }
             Err(error) => return Err(unusable(error)),
         };
+        // Even if the file was there: the run that wrote it may have been killed before this.
+        disk.sync_folder(path).map_err(unusable)?;
+        // Best effort: the parent need not be readable.
+        drop(path.parent().map(|parent| disk.sync_folder(parent)));
         if identity.node_id != node_id {
             let owner = identity.node_id;
             return Err(refuse(format!(

@@ -43,6 +43,9 @@ use crate::Broker;
 use crate::net::Response;
 use crate::view::{HostedTopic, View};
 
+/// Each holds a thread that the disk may need.
+const MAX_WAITING_INFLATIONS: usize = 16;
+
 pub type Pending = BoxFuture<'static, Response>;
 
 pub enum Reply {
@@ -59,6 +62,7 @@ pub struct Shared {
     fetch_sessions: fetch::Sessions,
     fetch_max_bytes: usize,
     inflation_turn: parking_lot::Mutex<()>,
+    inflation_queue: tokio::sync::Semaphore,
 }
 
 impl Shared {
@@ -67,6 +71,7 @@ impl Shared {
             fetch_sessions: fetch::Sessions::new(config.get("max.incremental.fetch.session.cache.slots")),
             fetch_max_bytes: config.get("fetch.max.bytes"),
             inflation_turn: Default::default(),
+            inflation_queue: tokio::sync::Semaphore::new(MAX_WAITING_INFLATIONS),
         }
     }
 }

@@ -160,6 +160,8 @@ fn append(
     let mut admit = || records::admit(&mut batch, &modest);
     let header = match if is_slow { ottla_host::in_place(admit) } else { admit() } {
         Err(refusal) if needs_codec && refusal.code == ErrorCode::MESSAGE_TOO_LARGE => ottla_host::in_place(|| {
+            let busy = |_| ErrorCode::REQUEST_TIMED_OUT.because("too many large batches wait to be inflated");
+            let _place = call.broker.shared.inflation_queue.try_acquire().map_err(busy)?;
             let _turn = call.broker.shared.inflation_turn.lock();
             records::admit(&mut batch, &rules)
         }),

@@ -13,16 +13,17 @@ use super::ledger::Ledger;
 
 /// Frames up to this size are outside the budget, so large produces cannot hold up heartbeats and commits.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
-/// Frames up to this size take their whole share at once, so they queue only once. Larger ones pay as they arrive.
-const MODEST_FRAME_BYTES: usize = 4 << 20;
+/// Frames up to the size that clients send by default take their share at once, and so queue only once.
+const MODEST_FRAME_BYTES: usize = (1 << 20) + SMALL_FRAME_BYTES;
 /// Announcing a frame takes no share.
 const FIRST_FREE_BYTES: usize = 32 << 10;
 /// The most that a frame's buffer is ahead of the bytes that have arrived.
 const GROWTH_BYTES: usize = 1 << 20;
 /// A frame that has begun and makes no progress for this long closes its connection.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-/// While the budget is spent, a frame that has a share of it may be silent only this long, and take only the above in all.
-const CONTENDED_PATIENCE: Duration = Duration::from_secs(1);
+/// While the budget is spent, a frame that has a share of it may be silent only this long, and take only so long in all.
+const CONTENDED_PATIENCE: Duration = Duration::from_millis(500);
+const CONTENDED_TIMEOUT: Duration = Duration::from_secs(5);
 /// A frame that has a share of the budget waits only this long for more. Otherwise stalled frames would leave one by one.
 const SHARE_PATIENCE: Duration = Duration::from_secs(3);
 /// A request up to this size is copied out of the buffer, which its connection then need not hold while it waits.
@@ -130,7 +131,7 @@ impl<'a, Socket: AsyncRead + Unpin> Frames<'a, Socket> {
             waited += began.elapsed();
             silent = if has_read { Duration::ZERO } else { silent + CONTENDED_PATIENCE };
             let is_in_the_way = charged > 0 && limits.reserve.available_permits() == 0;
-            if silent >= STALL_TIMEOUT || is_in_the_way && (!has_read || waited >= STALL_TIMEOUT) {
+            if silent >= STALL_TIMEOUT || is_in_the_way && (!has_read || waited >= CONTENDED_TIMEOUT) {
                 return Err(stalled());
             }
         }

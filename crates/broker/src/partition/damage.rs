@@ -20,6 +20,8 @@ pub struct Cursor {
     offset: i64,
     /// The log's end when the scrub began, so that it ends however fast the log grows.
     until: Option<i64>,
+    was_quarantined: bool,
+    has_met_a_fault: bool,
 }
 
 impl State {
@@ -73,9 +75,12 @@ impl Partition {
     /// that is known to be committed.
     fn is_replaceable(&self, state: &State) -> bool {
         let holds_enough = |id: &&NodeId| matches!(&state.role, Role::Leading(leading) if leading.leader.held_by(**id) >= Some(state.log.high_watermark()));
-        let metadata = &state.metadata;
-        let mut heirs =
-            metadata.isr.iter().chain(&metadata.eligible).chain(metadata.restarted.iter().filter(holds_enough));
+        let (metadata, is_up) = (&state.metadata, |id: &&NodeId| self.node.link.live_epoch(**id).is_some());
+        let mut heirs = metadata
+            .isr
+            .iter()
+            .chain(metadata.eligible.iter().filter(is_up))
+            .chain(metadata.restarted.iter().filter(holds_enough));
         heirs.any(|id| *id != self.node.id)
     }
 
@@ -104,12 +109,14 @@ impl Partition {
             }
             Err(error) => {
                 let state = &mut *self.state.lock();
+                cursor.has_met_a_fault = true;
                 if state.log.still_holds(&scrub) && !matches!(state.role, Role::Closed) {
                     let unreadable = state.log.quarantine(&error);
                     let fault = self.fault(state, error).message;
-                    report.findings.push(self.finding(state, fault));
+                    let finding = self.finding(state, fault);
+                    report.findings.extend(Some(finding).filter(|new| report.findings.last() != Some(new)));
                     let Some(unreadable) = unreadable.filter(|_| state.damage.is_none()) else { return false };
-                    cursor.offset = unreadable.end.max(scrub.offset + 1);
+                    cursor.offset = if unreadable.end > scrub.offset { unreadable.end } else { scrub.end_offset() };
                 }
             }
         }
@@ -126,16 +133,23 @@ impl Partition {
             } else if matches!(state.role, Role::Closed) {
                 return None;
             } else if cursor.until.is_none() {
+                cursor.was_quarantined = state.quarantined.is_some();
                 match state.log.mend_checkpoints() {
                     Ok(mended) => report.findings.extend(mended.map(rewritten)),
                     Err(error) => {
-                        let fault = self.fault(state, error).message;
+                        let message = self.fault(state, error).message;
+                        let fault = format!("{} cannot be written: {message}", state.log.path().display());
                         report.findings.push(self.finding(state, fault));
                     }
                 }
             }
             let until = *cursor.until.get_or_insert(state.log.end_offset());
-            state.log.begin_scrub(cursor.offset).filter(|scrub| scrub.offset < until)?
+            let next = state.log.begin_scrub(cursor.offset).filter(|scrub| scrub.offset < until);
+            if next.is_none() && cursor.was_quarantined && !cursor.has_met_a_fault {
+                state.quarantined = None;
+                state.log.lift_quarantine();
+            }
+            next?
         };
         // Compaction and retention take no turn, and remove the index of a segment that they replace.
         let broken = scrub.broken_index().filter(|_| self.state.lock().log.still_holds(&scrub));

@@ -134,7 +134,7 @@ impl Partition {
         let folder = &self.node.folder;
         ottla_host::in_place(|| storage::set_aside(folder, &path, "it is damaged and will be refilled"))
             .unwrap_or_else(|fatal| fatal.exit());
-        (state.log, state.damage, state.own_offset) = (storage::new_log(folder, path, self.key.topic_id), None, 0);
+        (state.log, state.damage, state.own_offset) = (state.log.successor(self.key.topic_id), None, 0);
         Ok(())
     }
 }

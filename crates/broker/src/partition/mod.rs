@@ -123,8 +123,9 @@ impl Partition {
         self.give_up_if_replaceable(state);
         self.advance(state);
         (metadata.leader == NO_LEADER).then(|| {
+            // A damaged log ranks below an empty one, which can at least lead.
             let (last_batch_epoch, end_offset) =
-                if state.damage.is_some() { (-1, 0) } else { (state.log.epochs().last(), state.log.end_offset()) };
+                if state.damage.is_some() { (-1, -1) } else { (state.log.epochs().last(), state.log.end_offset()) };
             LogReport {
                 topic_id: self.key.topic_id.to_bytes(),
                 index: self.key.index,

@@ -87,7 +87,9 @@ impl Store {
         };
         let tree = open_tree(&disk, &path.join(tree_folder(generation)))?;
         let items = tree.items()?;
-        let witnessed = disk.read(&path.join(WITNESS_FILE)).ok().and_then(|bytes| sealed::unseal::<u64>(&bytes).ok());
+        let witnessed = read_if_there(&*disk, &path.join(WITNESS_FILE))?.unwrap_or_default();
+        let witnessed =
+            witnessed.chunks(sealed::seal(&0_u64).len()).filter_map(|slot| sealed::unseal::<u64>(slot).ok()).max();
         let state = match items.iter().find(|(key, _)| key == STATE_KEY) {
             Some((_, bytes)) => {
                 State::decode(unseal(bytes, "the vote")?).map_err(|_| damaged("the vote cannot be decoded"))?
@@ -96,14 +98,17 @@ impl Store {
         };
         if witnessed.is_some_and(|writes| writes > state.writes) {
             return Err(damaged("its latest writes are missing"));
+        } else if witnessed.is_none() && state.writes > 0 {
+            return Err(damaged("the witness file is missing or does not match its checksums"));
         }
         let witness = disk.create(&path.join(WITNESS_FILE))?;
         let mut store = Self { disk, path: path.to_owned(), open_tree, generation, tree, witness, state };
-        let saved = store.load(&items)?;
-        store.remove_leftovers()?;
         // What a killed process wrote may be in the page cache alone, and this run will speak for it.
         store.tree.sync()?;
+        store.note_writes()?;
         store.disk.sync_folder(path)?;
+        let saved = store.load(&items)?;
+        store.remove_leftovers()?;
         Ok((store, saved))
     }
 
@@ -172,8 +177,14 @@ impl Store {
         edits.push(self.state.edit());
         self.tree.apply(edits)?;
         self.tree.sync()?;
-        // Not synced: it may lag behind sled, but can never be ahead.
-        self.witness.write_at(&sealed::seal(&self.state.writes), 0)
+        self.note_writes()
+    }
+
+    /// Only after the tree's sync, so that it is never ahead. Two slots take turns, so that one is always whole.
+    fn note_writes(&self) -> io::Result<()> {
+        let slot = sealed::seal(&self.state.writes);
+        self.witness.write_at(&slot, self.state.writes % 2 * slot.len() as u64)?;
+        self.witness.sync()
     }
 }
 

@@ -32,6 +32,8 @@ impl Store {
                 self.generation += 1;
                 self.disk.replace(&self.path.join(GENERATION_FILE), &sealed::seal(&self.generation))?;
                 (self.tree, self.state) = (tree, state);
+                self.witness = self.disk.create(&self.path.join(WITNESS_FILE))?;
+                self.note_writes()?;
                 // sled may still be writing there. What stays goes at the next scrub or start.
                 drop(self.disk.remove_folder(&old));
                 Ok(())

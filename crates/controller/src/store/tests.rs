@@ -75,7 +75,7 @@ fn a_write_that_sled_dropped_is_noticed() {
 
 #[test]
 fn a_rewrite_reports_and_mends_damage_under_a_running_store() {
-    for broken in [None, Some(SNAPSHOT_FILE), Some("sled-0/db")] {
+    for broken in [None, Some(SNAPSHOT_FILE), Some(WITNESS_FILE), Some("sled-0/db")] {
         let folder = killed_store();
         let (mut store, saved) = open(folder.path()).unwrap();
         if let Some(name) = broken {

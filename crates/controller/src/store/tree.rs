@@ -83,6 +83,7 @@ impl From<sled::Error> for StoreError {
             {
                 Self::Io(error)
             }
+            sled::Error::Corruption { .. } => Self::Damaged("sled cannot read its files".into()),
             other => Self::Damaged(other.to_string()),
         }
     }

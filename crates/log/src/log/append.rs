@@ -110,9 +110,10 @@ impl Log {
     }
 
     fn segment_with_room(&mut self, bytes: u64, roll: Roll, now_ms: i64) -> Result<&Segment, LogError> {
-        let has_room = self.segments.last().is_some_and(|Segment { info, .. }| {
+        let has_room = self.segments.last().is_some_and(|segment @ Segment { info, .. }| {
             let is_young = now_ms.saturating_sub(info.first_append_ms) < roll.age_ms;
-            info.size == 0 || info.generation == 0 && info.size + bytes <= roll.bytes && is_young
+            info.size == 0
+                || info.generation == 0 && info.size + bytes <= roll.bytes && is_young && !self.is_quarantined(segment)
         });
         if !has_room {
             self.ensure_folder()?;

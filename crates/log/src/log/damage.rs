@@ -34,6 +34,10 @@ impl Scrub {
         (!self.segment.has_whole_index_file()).then(|| self.segment.path("index"))
     }
 
+    pub fn end_offset(&self) -> i64 {
+        self.segment.info.end_offset
+    }
+
     /// Checks the next stretch, and gives its size. `None` at the segment's end.
     pub fn step(&mut self) -> Result<Option<usize>, LogError> {
         if self.offset >= self.segment.info.end_offset {
@@ -70,7 +74,13 @@ impl Log {
 
     /// Writes both checkpoint files anew if one is broken, and names that. No sync of the log may be under way.
     pub fn mend_checkpoints(&mut self) -> Result<Option<PathBuf>, LogError> {
-        self.folder.broken_file().map(|path| self.sync_superseding().map(|()| path)).transpose()
+        let Some(path) = self.folder.broken_file() else { return Ok(None) };
+        match self.sync_superseding() {
+            Err(LogError::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
+                Err(LogError::Damaged { path, position: 0, reason: "its folder is missing".into() })
+            }
+            mended => mended.map(|()| Some(path)),
+        }
     }
 
     /// Makes [`read`](Self::read) refuse the offsets from a damaged batch to the next that the index can find.
@@ -99,6 +109,16 @@ impl Log {
             }
             next => Ok(next.map_or(self.end_offset, |known| known.offsets.start)),
         }
+    }
+
+    /// For when a whole scrub has found nothing, since the files were restored or are gone.
+    pub fn lift_quarantine(&mut self) {
+        self.quarantine.clear();
+    }
+
+    /// A file with known damage may be cut or missing, so nothing more is written to it.
+    pub(super) fn is_quarantined(&self, segment: &Segment) -> bool {
+        self.quarantine.iter().any(|known| known.path == segment.path("log"))
     }
 
     pub(super) fn cut_quarantine(&mut self) {

@@ -164,6 +164,13 @@ impl Log {
         (self.changed, self.synced_offset) = (false, self.end_offset);
     }
 
+    /// An empty log for the same folder, once that has been moved away. No job of this log counts for it.
+    pub fn successor(&self, topic_id: Uuid) -> Self {
+        let mut log = Self { era: self.era, ..Self::new(self.folder.disk.clone(), self.path().to_owned(), topic_id) };
+        log.begin_era();
+        log
+    }
+
     fn begin_era(&mut self) {
         self.era += 1;
         self.folder.written.lock().era = self.era;

@@ -90,6 +90,10 @@ impl Seek {
                     break;
                 }
                 end = end.max((header.end_offset(), position + header.size as u64));
+                // What follows may be known damage.
+                if end.0 >= self.until {
+                    break;
+                }
             }
         }
         Ok(segment.slice(start, end)?)

@@ -10,7 +10,7 @@ use super::Log;
 use crate::checkpoint::{Checkpoint, FILE_NAMES, not_durable};
 use crate::disk::Disk;
 use crate::index::Entry;
-use crate::segment::{Segment, SegmentInfo};
+use crate::segment::{Segment, SegmentInfo, UNREADABLE};
 use crate::{Epochs, LogError, Producers};
 
 /// What a partition's folder turned out to hold.
@@ -98,7 +98,7 @@ impl Log {
                     has_fallen = true;
                     break;
                 }
-                Err(LogError::Damaged { .. }) => break,
+                Err(LogError::Damaged { reason, .. }) if reason != UNREADABLE => break,
                 Err(error) => return Err(error),
             }
         }

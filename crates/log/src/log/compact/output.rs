@@ -7,6 +7,8 @@ use crate::checkpoint::not_durable;
 use crate::segment::Segment;
 
 const FULL_BUFFER_BYTES: usize = 1 << 20;
+/// One sync of a whole segment could take so long that a sound disk would pass for hung.
+const SYNC_STEP_BYTES: u64 = 32 << 20;
 
 pub struct Output {
     segment: Segment,
@@ -47,16 +49,21 @@ impl Output {
     }
 
     fn flush(&mut self) -> Result<(), LogError> {
-        self.segment.file()?.write_at(&self.buffer, self.segment.info.size - self.buffer.len() as u64)?;
+        let (start, end) = (self.segment.info.size - self.buffer.len() as u64, self.segment.info.size);
+        self.segment.file()?.write_at(&self.buffer, start)?;
         self.buffer.clear();
-        Ok(())
+        if start / SYNC_STEP_BYTES < end / SYNC_STEP_BYTES { self.sync() } else { Ok(()) }
+    }
+
+    fn sync(&self) -> Result<(), LogError> {
+        self.segment.file()?.sync().map_err(not_durable(&self.segment.path("log")))
     }
 
     /// The segment, with its content durable.
     pub fn finish(mut self) -> Result<Segment, LogError> {
         self.close_gap()?;
         self.flush()?;
-        self.segment.file()?.sync().map_err(not_durable(&self.segment.path("log")))?;
+        self.sync()?;
         Ok(self.segment)
     }
 }
