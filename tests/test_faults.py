@@ -257,3 +257,13 @@ def test_a_topic_deleted_while_a_node_is_away_goes_but_a_stray_folder_is_kept(cl
     cluster.await_identical_replicas(topic)
     assert b"old" not in node.stored(topic)
     assert [path.name for path in node.folder.glob("stray/*/*/*")] == ["notes"]
+
+
+def test_the_records_of_a_topic_that_the_cluster_does_not_know_are_kept(new_cluster, topic):
+    other, cluster = new_cluster(1).start(), new_cluster(1).start()
+    write_all(other.bootstrap, other.create(topic), [{"value": b"precious"}])
+    for node in (other[1], cluster[1]):
+        node.stop()
+    shutil.copytree(other[1].folder / f"{topic}-0", cluster[1].folder / f"{topic}-0")
+    cluster.start()
+    assert [b"precious" in path.read_bytes() for path in cluster[1].folder.glob("stray/*/*/*.log")] == [True]

@@ -77,3 +77,12 @@ def test_a_transaction_and_its_commit_outlive_their_coordinator(new_cluster, top
     commit_through_a_new_coordinator()
     commit_through_a_new_coordinator()
     assert settled(cluster, topic) == [b"once"]
+
+
+def test_a_coordinator_does_not_say_that_a_transaction_began_before_its_followers_know(new_cluster, topic):
+    settings = {"transaction.state.log.num.partitions": 1, "broker.session.timeout.ms": 60000}
+    cluster = new_cluster(3, settings, controllers=1).start()
+    producer = Transactor(cluster, topic, cluster.create(topic), v2=False)
+    for node in cluster.followers("__transaction_state"):
+        node.pause()
+    assert producer.add() == 15, "COORDINATOR_NOT_AVAILABLE"

@@ -85,6 +85,20 @@ fn a_late_marker_or_a_deposed_coordinator_does_not_end_the_next_transaction() {
 }
 
 #[test]
+fn kafka_14055_a_later_key_does_not_compact_a_marker_away() {
+    let (_, mut log) = new_log();
+    for (producer_id, key) in [(1, &b"other"[..]), (2, &MARKER_KEY)] {
+        write(&mut log, producer_id, key);
+        end(&mut log, producer_id, true);
+    }
+    log.commit(i64::MAX);
+    log.forget_producers_idle_since(i64::MAX);
+    compact(&mut log, &rules(), 1000);
+    let markers = contents(&log).iter().filter(|batch| header(batch).is_control()).count();
+    assert_eq!((visible(&log), markers), (vec![0, 2], 2));
+}
+
+#[test]
 fn kafka_14055_a_key_that_equals_a_markers_takes_no_part_with_it() {
     let (_, mut log) = new_log();
     write(&mut log, 1, &MARKER_KEY);
