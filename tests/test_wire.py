@@ -111,6 +111,23 @@ def test_a_retry_gets_the_first_offset_and_a_gap_is_refused(topic, leader):
     assert [send(0, 6), send(1, 5), send(1, 0), send(0, 5)] == [(45, -1), (45, -1), (0, 5), (47, -1)]
 
 
+def test_a_batch_behind_a_refused_one_is_told_to_try_again_and_not_that_it_is_out_of_order(new_cluster, topic):
+    cluster = new_cluster(2, controllers=1).start()
+    leader = cluster.leader(cluster.create(topic, settings={"min.insync.replicas": 2}))
+    (follower,), connection = cluster.followers(topic), Connection(leader)
+    producer_id = connection.new_producer_id()
+
+    def errors(*sequences):
+        return [connection.produce(topic, batch([b"v"], producer=(producer_id, 0, each)))[0] for each in sequences]
+
+    assert errors(0) == [0]
+    follower.stop()
+    until(lambda: cluster.partitions(topic, through=leader)[0]["in_sync"] == [leader.id], "the ISR to shrink")
+    assert errors(1) == [19]
+    cluster.start().await_in_sync(topic, through=leader)
+    assert errors(2, 1, 3, 2, 3, 9) == [6, 0, 6, 0, 0, 45]
+
+
 def test_a_fetch_gives_whole_batches_within_its_limits(topic, leader):
     records = batch([bytes(1000)] * 3)
     for _ in range(4):

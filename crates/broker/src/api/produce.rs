@@ -1,6 +1,7 @@
 //! Produce, v3 to v13.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -30,8 +31,11 @@ const MODEST_INFLATED_BYTES: usize = 4 << 20;
 ///
 /// A log takes any first sequence number from a producer that it does not know. If batch 0 is refused because
 /// the partition is not ready and batch 1 is already on the wire, only the connection knows that 1 must wait.
+///
+/// Nor may 1 be called out of order. librdkafka then takes a new epoch, and under it writes a second time every batch
+/// whose acknowledgement it lacks, in any partition.
 #[derive(Default)]
-pub struct Gaps(HashMap<(i64, i16, String, i32), i32>);
+pub struct Gaps(HashMap<(i64, i16, String, i32), RangeInclusive<i32>>);
 
 impl Gaps {
     fn guard(
@@ -44,12 +48,21 @@ impl Gaps {
         let Some(header) = header.filter(|header| header.producer_id != NO_PRODUCER) else { return append(false) };
         let key = || (header.producer_id, header.producer_epoch, topic(), index);
         let refused = if self.0.is_empty() { None } else { self.0.remove(&key()) };
-        let written = append(refused.is_some_and(|sequence| sequence < header.base_sequence));
-        if written.as_ref().is_err_and(|refusal| refusal.code.is_retriable()) {
+        let sequence = header.base_sequence;
+        let written = append(refused.as_ref().is_some_and(|refused| *refused.start() < sequence));
+        let still_refused = match (&written, refused) {
+            (Ok(_), Some(refused)) => header.last_sequence().saturating_add(1)..=*refused.end(),
+            (Err(refusal), refused) if refusal.code.is_retriable() => {
+                let (first, last) = refused.map_or((sequence, sequence), RangeInclusive::into_inner);
+                first.min(sequence)..=last.max(sequence)
+            }
+            _ => return written,
+        };
+        if !still_refused.is_empty() {
             if self.0.len() >= MAX_GAPS {
                 self.0.clear();
             }
-            self.0.insert(key(), refused.unwrap_or(i32::MAX).min(header.base_sequence));
+            self.0.insert(key(), still_refused);
         }
         written
     }

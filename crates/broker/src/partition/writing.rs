@@ -108,11 +108,14 @@ impl Partition {
         let may_overtake = || {
             permit.follows_a_gap || header.base_sequence > 0 && leading.leader.is_fresh_successor(clock::uptime_ms())
         };
-        let (base_offset, end_offset, max_timestamp) = match state.log.producers().admit(header)? {
+        let too_early = || ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first");
+        let admission = state.log.producers().admit(header).map_err(|refusal| match refusal.code {
+            ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if permit.follows_a_gap => too_early(),
+            _ => refusal,
+        })?;
+        let (base_offset, end_offset, max_timestamp) = match admission {
             Admission::Retry { base_offset, end_offset, max_timestamp } => (base_offset, end_offset, max_timestamp),
-            Admission::Unknown if may_overtake() => {
-                return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.because("an earlier batch must be sent again first"));
-            }
+            Admission::Unknown if may_overtake() => return Err(too_early()),
             Admission::Next | Admission::Unknown => {
                 self.make_room_for(state, header)?;
                 if permit.verified.is_none()

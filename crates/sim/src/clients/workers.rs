@@ -11,7 +11,7 @@ use super::{goes_on, writers};
 use crate::check::Record;
 use crate::check::transactions::{self, Outcome};
 use crate::plan::{LEDGER, PLAIN};
-use crate::world::{after, below, fail, one_in, pick, span};
+use crate::world::{after, below, one_in, pick, span};
 
 pub const GROUP_ID: &str = "workers";
 const TIMEOUT_MS: i32 = 4000;
@@ -172,9 +172,6 @@ impl Worker {
             let outcome = writers::send(&mut self.wire, place, version, std::slice::from_ref(&request)).await.pop();
             match outcome.map_or(Err(ErrorCode::REQUEST_TIMED_OUT), |outcome| outcome.tell(&[record])) {
                 Ok(_) => break,
-                Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) => {
-                    fail(format!("{}'s next batch is out of order", self.id))
-                }
                 Err(code) if is_passing(code) && !one_in(3) => self.wire.back_off().await,
                 Err(code) => {
                     self.wire.back_off().await;

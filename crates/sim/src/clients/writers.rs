@@ -52,7 +52,9 @@ impl Outcome {
 /// For as many of the requests as were answered. They must have `acks=all`.
 pub async fn send(wire: &mut Wire, place: Place, version: i16, requests: &[ProduceRequest]) -> Vec<Outcome> {
     let (node, _) = wire.leader(place).await;
-    let is_current = truth::leading_epoch(node, place).is_some();
+    let epoch = truth::leading_epoch(node, place);
+    let responses = wire.ask_all(node, version, requests).await;
+    let is_current = epoch.is_some() && epoch == truth::leading_epoch(node, place);
     let outcome = |response: &ProduceResponse| {
         let ProducedPartition { error_code, base_offset, .. } = response.responses[0].partition_responses[0];
         match (error_code, base_offset) {
@@ -62,10 +64,12 @@ pub async fn send(wire: &mut Wire, place: Place, version: i16, requests: &[Produ
             }
             // A deposed leader lacks the batches before. Real clients never go back to one.
             (ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, _) if !is_current => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            // Even behind a batch that was refused, since librdkafka would then write duplicates under a new epoch.
+            (ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, _) => fail(format!("{place:?} called a batch out of order")),
             _ => Err(error_code),
         }
     };
-    wire.ask_all(node, version, requests).await.iter().map(|response| Outcome(place, outcome(response))).collect()
+    responses.iter().map(|response| Outcome(place, outcome(response))).collect()
 }
 
 /// An idempotent producer with several batches in flight. It sends each until it is acknowledged.
