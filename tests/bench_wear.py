@@ -19,6 +19,7 @@ SETTINGS = {
     "offsets.topic.num.partitions": 2,
     "offsets.topic.segment.bytes": 1 << 20,
     "transaction.state.log.num.partitions": 2,
+    "transaction.state.log.segment.bytes": 1 << 20,
     "log.retention.check.interval.ms": 500,
     "log.cleaner.backoff.ms": 500,
     "log.cleaner.delete.retention.ms": 1000,

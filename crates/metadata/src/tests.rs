@@ -79,7 +79,8 @@ impl World {
     fn registration(&self, id: NodeId, clean: bool) -> Register {
         let run_id = self.image.version.to_string().into();
         let broker = Broker { id, run_id, rack: Some(format!("rack{}", (id - 1) / 2)), ..Default::default() };
-        Register { broker: Some(broker), clean_epoch: clean.then(|| self.epoch(id).epoch), ..Default::default() }
+        let clean_epoch = clean.then(|| self.epoch(id).epoch);
+        Register { broker: Some(broker), clean_epoch, seen_version: self.image.version, ..Default::default() }
     }
 
     fn start(&mut self, id: NodeId, clean: bool) {
@@ -268,6 +269,15 @@ fn a_damaged_leader_steps_down() {
         }))
         .unwrap();
     assert_eq!((world.partition().leader, world.partition().isr), (2, vec![2, 3]));
+}
+
+#[test]
+fn a_late_registration_of_a_dead_run_does_not_unseat_the_next() {
+    let mut world = World::new();
+    let mut late = world.registration(1, false);
+    late.broker.as_mut().unwrap().run_id = "dead".into();
+    world.start(1, false);
+    assert_eq!(world.execute(Kind::Register(late)).unwrap_err().code, ErrorCode::DUPLICATE_BROKER_REGISTRATION);
 }
 
 #[test]

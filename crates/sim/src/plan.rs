@@ -16,6 +16,7 @@ pub const TABLE: &str = "table";
 /// Written in transactions. It is compacted too, but no key of theirs repeats.
 pub const LEDGER: &str = "ledger";
 pub const OFFSETS: &str = "__consumer_offsets";
+pub const TOMBSTONE_LIFE_MS: u64 = 500;
 
 #[derive(Debug)]
 pub struct Plan {
@@ -52,7 +53,7 @@ impl Plan {
             ("log.retention.check.interval.ms", 700),
             ("log.cleaner.backoff.ms", 600),
             ("log.cleaner.dedupe.buffer.size", among(&[1024, 1 << 16])),
-            ("log.cleaner.delete.retention.ms", 500),
+            ("log.cleaner.delete.retention.ms", TOMBSTONE_LIFE_MS as i64),
             ("offsets.topic.num.partitions", 1),
             ("offsets.topic.segment.bytes", 2048),
             ("transaction.state.log.num.partitions", among(&[1, 2])),

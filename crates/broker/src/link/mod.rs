@@ -74,10 +74,19 @@ impl Link {
 
     async fn register(&self, clean_epoch: Option<i64>) -> Result<(), Fatal> {
         let cluster_id = self.folder.cluster_id().map(Uuid::to_bytes).unwrap_or_default();
-        let register = schema::Register { broker: Some(self.registration()), clean_epoch, cluster_id };
+        let register = || {
+            let (broker, seen_version) = (Some(self.registration()), self.received.borrow().version);
+            command::Kind::Register(schema::Register {
+                broker,
+                clean_epoch,
+                cluster_id: cluster_id.clone(),
+                seen_version,
+            })
+        };
+        drop(self.controller.subscribe().wait_for(Option::is_some).await);
         // Counted by refusals, since time without a controller brings an earlier run no nearer to being fenced.
         let mut waited = Duration::ZERO;
-        while let Err(refusal) = self.execute_eventually(command::Kind::Register(register.clone())).await {
+        while let Err(refusal) = self.execute_eventually(register()).await {
             // A process that had this id and has died is fenced within one session timeout.
             let patience = Duration::from_millis(self.config.get::<u64>("broker.session.timeout.ms") * 3);
             if refusal.code != ErrorCode::DUPLICATE_BROKER_REGISTRATION || waited > patience {

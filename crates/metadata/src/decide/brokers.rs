@@ -24,7 +24,7 @@ impl Draft {
                 return Ok(previous.epoch);
             }
             // With the same folder the old process is surely gone, since it held the folder's lock.
-            if !previous.fenced && previous.folder_id != broker.folder_id {
+            if !previous.fenced && previous.folder_id != broker.folder_id || previous.epoch > register.seen_version {
                 return Err(ErrorCode::DUPLICATE_BROKER_REGISTRATION.because(format!(
                     "node {} is already running at {}; give this node another --node-id",
                     broker.id, previous.rpc_address

@@ -10,8 +10,8 @@ use super::wire::{Wire, is_passing};
 use super::{goes_on, groups, workers};
 use crate::check::batches::{self, Batch};
 use crate::check::{Place, Record, history, transactions, truth};
-use crate::plan::{LEDGER, Plan, TRIMMED};
-use crate::world::{after, fail, one_in, pick, span};
+use crate::plan::{LEDGER, Plan, TABLE, TOMBSTONE_LIFE_MS, TRIMMED};
+use crate::world::{after, fail, now, one_in, pick, span};
 
 struct Fetched {
     records: Vec<(i64, Record)>,
@@ -138,8 +138,15 @@ pub async fn read_everything(plan: Arc<Plan>) {
     };
     for place in plan.places() {
         let (mut found, mut start, mut offset) = (BTreeMap::new(), 0, 0);
+        let mut began = None;
         loop {
             let (node, epoch) = wire.leader(place).await;
+            // Each replica drops a tombstone by itself, so only a quick reader of one replica is sure to meet it.
+            let (first_epoch, began_at) = *began.get_or_insert((epoch, now()));
+            if place.0 == TABLE && (epoch != first_epoch || now() > began_at + TOMBSTONE_LIFE_MS) {
+                (found, offset, began) = (BTreeMap::new(), 0, None);
+                continue;
+            }
             let is_current = truth::leading_epoch(node, place) == Some(epoch);
             let end = list_offset(&mut wire, place, offset_query::LATEST).await.filter(|_| is_current);
             let Some(((end, _), fetched)) = end.zip(fetch(&mut wire, place, offset).await) else {
