@@ -1,9 +1,7 @@
 use ottla_protocol::messages::*;
 
-use super::Admin;
-use super::SettingInfo;
-use super::topics::only;
-use super::topics::settings;
+use super::topics::{only, settings};
+use super::{Admin, SettingInfo};
 use crate::client::{Lane, SHORT_TIMEOUT};
 use crate::{Error, Result, routes};
 
@@ -67,7 +65,7 @@ impl Admin {
         let request = DescribeConfigsRequest { resources, ..Default::default() };
         self.client.metadata(Some(&[]), false).await?;
         let response = self.client.broker(id, Lane::Quick).await?.send(&request, SHORT_TIMEOUT).await?;
-        settings(only(response.results, &subject)?, &subject)
+        settings(only(response.results, &subject)?, &subject, config_source::DYNAMIC_BROKER)
     }
 
     /// The controllers. Fails while they have no leader.

@@ -122,16 +122,16 @@ impl Admin {
         }];
         let described =
             only(self.ask(&DescribeConfigsRequest { resources, ..Default::default() }).await?.results, name)?;
-        settings(described, name)
+        settings(described, name, config_source::TOPIC)
     }
 }
 
-pub(super) fn settings(described: DescribedResource, subject: &str) -> Result<Vec<SettingInfo>> {
+pub(super) fn settings(described: DescribedResource, subject: &str, own_source: i8) -> Result<Vec<SettingInfo>> {
     Error::check(described.error_code, described.error_message, subject)?;
     let info = |config: DescribedConfig| SettingInfo {
         name: config.name,
         value: config.value,
-        is_own: [config_source::TOPIC, config_source::DYNAMIC_BROKER].contains(&config.config_source),
+        is_own: config.config_source == own_source,
     };
     let mut settings: Vec<_> = described.configs.into_iter().map(info).collect();
     settings.sort_by(|a, b| a.name.cmp(&b.name));
