@@ -16,10 +16,13 @@ const MAX_FINDINGS: usize = 1000;
 pub async fn for_ever(broker: Arc<Broker>) {
     for rest in broker.node.config.scrub_rests() {
         sleep(rest).await;
-        // One that was asked for does as well.
-        if let Ok(_turn) = broker.scrub_turn.try_lock() {
-            pass(&broker).await;
-        }
+        pass_unless_under_way(broker.clone()).await;
+    }
+}
+
+async fn pass_unless_under_way(broker: Arc<Broker>) {
+    if let Ok(_turn) = broker.scrub_turn.try_lock() {
+        pass(&broker).await;
     }
 }
 
@@ -61,11 +64,7 @@ impl BrokerAdmin for Service {
             let _turn = broker.scrub_turn.lock().await;
             return pass(&broker).await.map(Response::new).ok_or_else(|| Status::unavailable("it is stopping"));
         }
-        self.0.node.data.spawn(async move {
-            if let Ok(_turn) = broker.scrub_turn.try_lock() {
-                pass(&broker).await;
-            }
-        });
+        self.0.node.data.spawn(pass_unless_under_way(broker));
         Ok(Response::new(ScrubReport::default()))
     }
 }
