@@ -17,6 +17,9 @@ use crate::args::Args;
 use crate::encoding::Encoding;
 use crate::format::Format;
 
+/// Reading pauses beyond this. More would take memory and add no speed.
+const MAX_PENDING_LINES: usize = 65_536;
+
 pub fn main() -> ExitCode {
     ottla_cli::run(produce(ottla_cli::parse_arguments()))
 }
@@ -82,7 +85,7 @@ async fn produce(args: Args) -> Result<(), Failure> {
             tokio::select! {
                 biased;
                 () = tally.settle(), if !tally.pending.is_empty() => {}
-                group = groups.recv() => match group {
+                group = groups.recv(), if tally.pending.len() < MAX_PENDING_LINES => match group {
                     Some(Ok(lines)) => send(&args, &format, &encoding, &producer, lines, &mut tally).await,
                     Some(Err(fault)) => tally.fail(fault),
                     None => break,

@@ -38,25 +38,33 @@ pub fn read_in_background(file: Option<&Path>) -> Result<(Groups, ProgressBar), 
 }
 
 fn read(input: impl Read, mut deliver: impl FnMut(Vec<Bytes>) -> bool) -> Result<(), String> {
-    let (mut input, mut group) = (BufReader::with_capacity(READ_BYTES, input), Vec::new());
-    for number in 1.. {
-        let mut line = Vec::new();
-        let length = (&mut input).take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut line);
+    let mut input = BufReader::with_capacity(READ_BYTES, input);
+    // A group's lines share one allocation, since freeing each on another thread is slow.
+    let (mut text, mut spans) = (Vec::new(), Vec::new());
+    for number in 1_u64.. {
+        let start = text.len();
+        let length = (&mut input).take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut text);
         if length.map_err(|error| format!("cannot read line {number}: {error}"))? == 0 {
             break;
         }
+        let line = &text[start..];
         if number == 1 && (line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff")) {
             return Err("the input is UTF-16; save it as UTF-8, or pipe it through `iconv -f UTF-16 -t UTF-8`".into());
         }
-        line.pop_if(|last| *last == b'\n');
-        line.pop_if(|last| *last == b'\r');
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > MAX_LINE_BYTES {
             return Err(format!("line {number} is longer than {MAX_LINE_BYTES} bytes"));
         }
-        let start = if number == 1 && line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
-        group.push(Bytes::from(line).slice(start..));
+        let skipped = if number == 1 && line.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        spans.push(start + skipped..start + line.len());
+        if input.buffer().contains(&b'\n') {
+            text.reserve_exact(input.buffer().len());
+            continue;
+        }
         // The next read may wait, and what has been typed should not wait with it.
-        if !input.buffer().contains(&b'\n') && !deliver(std::mem::take(&mut group)) {
+        let whole = Bytes::from(std::mem::take(&mut text));
+        if !deliver(spans.drain(..).map(|span| whole.slice(span)).collect()) {
             break;
         }
     }
@@ -72,4 +80,18 @@ fn line_endings_and_a_byte_order_mark_are_not_content() {
     };
     read(&b"\xef\xbb\xbfa\r\n\n\xffb"[..], keep).unwrap();
     assert_eq!(lines, [&b"a"[..], b"", b"\xffb"]);
+}
+
+#[test]
+fn lines_are_whole_wherever_a_read_ends() {
+    let input = b"one\r\ntwo\n\nthree\r\n";
+    for cut in 0..input.len() {
+        let mut lines = Vec::new();
+        let keep = |group| {
+            lines.extend(group);
+            true
+        };
+        read(input[..cut].chain(&input[cut..]), keep).unwrap();
+        assert_eq!(lines, ["one", "two", "", "three"], "cut at {cut}");
+    }
 }
