@@ -74,6 +74,8 @@ function findings(all) {
 export function overviewPage(page) {
   let asking;
   const load = (signal) => (asking ??= Promise.all([ask("cluster", {}, signal), ask("topics", {}, signal)]).finally(() => (asking = null)));
+  // The doctor asks about every partition, which would hold the tables up.
+  const examine = (signal) => Promise.allSettled([asking]).then(() => ask("cluster/findings", {}, signal));
   return [
     heading("Overview"),
     live(page, load, summary, { everyMs: 2000 }),
@@ -81,6 +83,6 @@ export function overviewPage(page) {
     section("Nodes"),
     live(page, load, nodes, { everyMs: 2000 }),
     section("Health"),
-    live(page, (signal) => ask("cluster/findings", {}, signal), findings, { everyMs: 10_000, waiting: "Watching the cluster for three seconds…" }),
+    live(page, examine, findings, { everyMs: 10_000, waiting: "Watching the cluster for three seconds…" }),
   ];
 }
