@@ -48,7 +48,13 @@ def test_a_node_is_not_safe_to_stop_while_it_is_needed(new_cluster, topic):
     assert f"too few replicas in sync to take writes, such as {topic}-0" in cluster.refusal(
         "node", "safe-to-stop", lonely.id
     )
+    assert "waiting cannot help" in cluster.refusal("node", "safe-to-stop", lonely.id, "--wait")
     cluster.admin("topic", "delete", topic)
     cluster[2].stop()
-    assert "controller" in cluster.refusal("node", "safe-to-stop", 1)
+    refusal = cluster.refusal("node", "safe-to-stop", 1)
+    assert "controller" in refusal and "waiting cannot help" not in refusal
     assert "no node 7" in cluster.refusal("node", "safe-to-stop", 7)
+
+
+def test_the_only_node_is_not_waited_for(new_cluster):
+    assert "waiting cannot help" in new_cluster(1).start().refusal("node", "safe-to-stop", 1, "--wait")

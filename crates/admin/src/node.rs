@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ottla_cli::report::{Report, cell, table};
 use ottla_cli::{Failure, size};
 use ottla_client::{Admin, Client};
+use ottla_insight::stopping::Obstacle;
 use ottla_insight::{control, stopping, survey};
 use ottla_metadata::schema::{Balance, Drain};
 use ottla_rpc::admin::change_request::Kind;
@@ -45,7 +46,7 @@ pub enum Verb {
     /// Fail if stopping the node would break the quorum or a minimum ISR
     SafeToStop {
         id: i32,
-        /// Wait until it is safe
+        /// Wait until it is safe, unless waiting cannot help
         #[arg(long)]
         wait: bool,
     },
@@ -82,7 +83,9 @@ pub async fn probe(address: &str) -> Result<Report, Failure> {
     match timeout(PROBE_TIMEOUT, ask).await.unwrap_or_else(|late| Err(late.into())) {
         Ok(true) => Ok(Report { text: "The node is ready.".into(), json: json!({"ready": true}) }),
         Ok(false) => Err(Failure::new(format!("the node at {address} is not ready; its log says why"))),
-        Err(error) => Err(Failure::new(format!("cannot ask the HTTP port at {address}: {error}"))),
+        Err(error) => Err(Failure::new(format!(
+            "cannot ask the HTTP port at {address}: {error}; start the node, or give the address of its --http-listen"
+        ))),
     }
 }
 
@@ -185,18 +188,25 @@ async fn remove(client: &Client, id: i32) -> Result<Report, Failure> {
 }
 
 async fn check_stopping(admin: &Admin, id: i32, wait: bool, as_json: bool) -> Result<(), Failure> {
+    let reasons = |all: &[Obstacle]| all.iter().map(|it| it.reason.clone()).collect::<Vec<_>>();
+    let may_pass = |all: &[Obstacle]| !all.is_empty() && !all.iter().any(|it| it.is_lasting);
     let mut obstacles = stopping::obstacles(admin, id).await?;
-    if wait && !obstacles.is_empty() {
-        eprintln!("Waiting, since {}.", obstacles.join(", and "));
+    if wait && may_pass(&obstacles) {
+        eprintln!("Waiting, since {}.", reasons(&obstacles).join(", and "));
     }
-    while wait && !obstacles.is_empty() {
+    while wait && may_pass(&obstacles) {
         sleep(LOOK_INTERVAL).await;
         obstacles = stopping::obstacles(admin, id).await?;
     }
-    let is_safe = obstacles.is_empty();
+    let (is_safe, reasons) = (obstacles.is_empty(), reasons(&obstacles));
     if is_safe || as_json {
-        let json = json!({"id": id, "safe": is_safe, "obstacles": obstacles});
+        let json = json!({"id": id, "safe": is_safe, "obstacles": reasons});
         Report { json, text: format!("Node {id} can be stopped.") }.print(as_json)?;
     }
-    if is_safe { Ok(()) } else { Err(Failure::new(format!("do not stop node {id} now: {}", obstacles.join(", and ")))) }
+    if is_safe {
+        return Ok(());
+    }
+    let advice =
+        if may_pass(&obstacles) { "" } else { "; waiting cannot help, so add nodes or replicas, or accept a pause" };
+    Err(Failure::new(format!("do not stop node {id} now: {}{advice}", reasons.join(", and "))))
 }

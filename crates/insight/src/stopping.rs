@@ -4,6 +4,7 @@ use ottla_cli::Failure;
 use ottla_cli::report::count;
 use ottla_client::Admin;
 use ottla_client::admin::{ClusterInfo, QuorumInfo, VoterInfo};
+use ottla_metadata::is_state_topic;
 use ottla_metadata::settings::MIN_ISR;
 
 use crate::survey;
@@ -22,9 +23,17 @@ fn is_running(cluster: &ClusterInfo, quorum: &QuorumInfo, voter: &VoterInfo) -> 
     is_heard(quorum, voter) && !cluster.brokers.iter().any(|broker| broker.id == voter.id && broker.is_fenced)
 }
 
+pub struct Obstacle {
+    pub reason: String,
+    /// It would remain with every node running and caught up.
+    pub is_lasting: bool,
+}
+
 /// What stopping the node would break. Empty if it is safe.
-pub async fn obstacles(admin: &Admin, id: i32) -> Result<Vec<String>, Failure> {
-    let Ok(quorum) = admin.quorum().await else { return Ok(vec!["no controller leads".into()]) };
+pub async fn obstacles(admin: &Admin, id: i32) -> Result<Vec<Obstacle>, Failure> {
+    let Ok(quorum) = admin.quorum().await else {
+        return Ok(vec![Obstacle { reason: "no controller leads".into(), is_lasting: false }]);
+    };
     // Its answer waits for the broker to catch up with the controller, so that what follows is news.
     admin.moves().await?;
     let (cluster, topics) = (admin.cluster().await?, admin.topics().await?);
@@ -35,20 +44,25 @@ pub async fn obstacles(admin: &Admin, id: i32) -> Result<Vec<String>, Failure> {
     let voters = || quorum.voters.iter().filter(|voter| !voter.is_learner);
     let others = voters().filter(|voter| voter.id != id && is_running(&cluster, &quorum, voter)).count();
     if voters().any(|voter| voter.id == id) && others * 2 <= voters().count() {
-        obstacles.push(format!(
-            "the controllers would lose their majority, with {others} of {} voters running",
+        let reason = format!(
+            "the controllers would lose their majority, leaving {others} of {} voters running",
             voters().count()
-        ));
+        );
+        // A learner is about to vote.
+        obstacles.push(Obstacle { reason, is_lasting: quorum.voters.len() < 3 });
     }
 
     let settings = admin.settings_of(&survey::names(&topics), &[MIN_ISR]).await?;
-    let endangered = survey::partitions(&topics).filter(|(key, each)| {
-        let least = settings.get(&*key.topic).and_then(|settings| survey::value(settings, MIN_ISR)).unwrap_or(1);
-        each.in_sync.contains(&id) && each.in_sync.len() <= least
-    });
-    if let Some((first, _)) = endangered.clone().next() {
+    let least = |topic: &str| settings.get(topic).and_then(|settings| survey::value(settings, MIN_ISR)).unwrap_or(1);
+    let endangered = survey::partitions(&topics)
+        .filter(|(key, each)| each.in_sync.contains(&id) && each.in_sync.len() <= least(&key.topic));
+    // Ottla's own topics gain replicas by themselves as nodes join.
+    let lasting =
+        endangered.clone().find(|(key, each)| each.replicas.len() <= least(&key.topic) && !is_state_topic(&key.topic));
+    if let Some((first, _)) = lasting.clone().or_else(|| endangered.clone().next()) {
         let partitions = count(endangered.count(), "partition");
-        obstacles.push(format!("{partitions} would have too few replicas in sync to take writes, such as {first}"));
+        let reason = format!("{partitions} would have too few replicas in sync to take writes, such as {first}");
+        obstacles.push(Obstacle { reason, is_lasting: lasting.is_some() });
     }
     Ok(obstacles)
 }
