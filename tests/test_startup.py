@@ -143,6 +143,19 @@ def test_a_locked_or_foreign_folder(new_cluster, tmp_path):
     assert "voters" in one_sentence(run("ottla", *other[1].arguments))
 
 
+def test_more_voters_for_a_cluster_of_one_give_a_warning(new_cluster):
+    cluster, warning = new_cluster(1).start(), "does not wait for the others of --voters"
+    node = cluster[1]
+    node.stop()
+    cluster.start()
+    node.stop()
+    assert warning not in node.log.read_text()
+    absent = [f"{number}@127.0.0.1:{free_port()}" for number in (2, 3)]
+    node.arguments = [*node.flags(), "--voters", ",".join([f"1@{node.rpc}", *absent])]
+    cluster.start()
+    assert warning in node.log.read_text()
+
+
 def test_a_broker_with_another_clusters_folder(new_cluster):
     first, second = new_cluster(1, controllers=1).start(), new_cluster(1, controllers=1).start()
     first[1].stop()

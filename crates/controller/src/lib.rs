@@ -97,6 +97,12 @@ impl Controller {
 
     /// Runs until [`stop`](Self::stop) has been called and leadership has been handed over.
     pub async fn run(self: Arc<Self>) -> Result<(), Fatal> {
+        if self.config.voters.len() > 1 && self.folder.bearings.was_alone(&self.config) {
+            tracing::warn!(
+                "this folder's cluster has one controller, which does not wait for the others of --voters; \
+                 they join it when they start on empty folders"
+            );
+        }
         let path = self.folder.path().join(STORE_FOLDER);
         let (disk, open_tree, place) = (self.folder.disk.clone(), self.open_tree, path.clone());
         let open = move || Store::open(disk, open_tree, &place);

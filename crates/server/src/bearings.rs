@@ -108,6 +108,11 @@ impl Bearings {
         all
     }
 
+    /// Whether the node has been in a cluster, and was its only controller.
+    pub fn was_alone(&self, config: &Config) -> bool {
+        matches!(&self.stored.lock().controllers[..], [only] if only.id == config.node_id)
+    }
+
     pub fn other_controllers(&self, config: &Config) -> Vec<(i32, String)> {
         let stored = self.stored.lock();
         let others = stored.controllers.iter().filter(|contact| contact.id != config.node_id);

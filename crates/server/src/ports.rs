@@ -21,17 +21,17 @@ impl Ports {
     pub fn bind(config: &mut Config) -> Result<Self, Fatal> {
         let mut clients = Vec::new();
         for listener in &mut config.listeners {
-            let socket = bind(&mut listener.bound, "--listen")?;
+            let socket = bind(&mut listener.bound, "--listen or the setting listeners")?;
             listener.advertised.take_port_if_unset(&listener.bound);
             clients.push(
                 socket.into_std().map_err(|error| Fatal(format!("cannot listen on {}: {error}", listener.bound)))?,
             );
         }
-        let rpc = bind(&mut config.rpc.bound, "--rpc-listen")?;
+        let rpc = bind(&mut config.rpc.bound, "--rpc-listen or the setting rpc.listener")?;
         config.rpc.advertised.take_port_if_unset(&config.rpc.bound);
         config.voters.iter_mut().for_each(|voter| voter.address.take_port_if_unset(&config.rpc.bound));
 
-        let http = match bind(&mut config.http, "--http-listen") {
+        let http = match bind(&mut config.http, "--http-listen or the setting http.listener") {
             // Kafka's own files say nothing of HTTP, and several of them should start on one machine.
             Err(error) if !config.settings.contains_key("http.listener") => {
                 let registry = if std::mem::take(&mut config.roles.registry) { "the schema registry, " } else { "" };
@@ -48,7 +48,7 @@ impl Ports {
     }
 }
 
-fn bind(address: &mut Address, flag: &str) -> Result<TcpListener, Fatal> {
+fn bind(address: &mut Address, source: &str) -> Result<TcpListener, Fatal> {
     let attempt = || {
         let candidates: Vec<_> = (address.host.as_str(), address.port).to_socket_addrs()?.collect();
         let chosen = *candidates
@@ -64,9 +64,9 @@ fn bind(address: &mut Address, flag: &str) -> Result<TcpListener, Fatal> {
     };
     let (port, listener) = attempt().map_err(|error: std::io::Error| match error.kind() {
         ErrorKind::AddrInUse => {
-            Fatal(format!("{address} is already in use; stop what listens there, or choose another port with {flag}"))
+            Fatal(format!("{address} is already in use; stop what listens there, or choose another port with {source}"))
         }
-        _ => Fatal(format!("cannot listen on {address}: {error}; choose another address with {flag}")),
+        _ => Fatal(format!("cannot listen on {address}: {error}; choose another address with {source}")),
     })?;
     address.port = port;
     Ok(listener)

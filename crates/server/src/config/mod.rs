@@ -107,6 +107,11 @@ impl Config {
             voters = vec![Voter { id: node_id, address: rpc.advertised.clone() }];
         }
         let data_dir = match split_list(layers.text("log.dirs")).collect::<Vec<_>>()[..] {
+            [one] if one == "~" || one.starts_with("~/") => {
+                return Err(Fatal(format!(
+                    "the data folder is {one}, but only a shell expands ~; write the whole path"
+                )));
+            }
             [one] => one.into(),
             _ => {
                 return Err(Fatal(

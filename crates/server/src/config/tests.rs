@@ -61,6 +61,7 @@ fn nothing_is_ignored_in_silence() {
     assert!(load("listeners=:1", &[], &[]).unwrap().warnings[0].starts_with("UNPROTECTED"));
     let mixed = "listeners=PLAINTEXT://:1,SASL_PLAINTEXT://127.0.0.1:2\nallow.everyone.if.no.acl.found=true";
     assert!(load(mixed, &[], &[]).unwrap().warnings[0].contains("whatever has no ACL"));
+    assert!(fault("log.dirs=~/data").contains("only a shell expands ~"));
     assert!(fault("log.dirs=/a,/b").contains("exactly one folder"));
     assert!(fault("process.roles=controller\ncontroller.quorum.voters=2@a:1").contains("must list it"));
 }
