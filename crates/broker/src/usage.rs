@@ -8,7 +8,10 @@ use tokio::time::timeout;
 
 use crate::Broker;
 
-const INTERVAL: Duration = Duration::from_secs(2);
+/// Measuring looks at every replica, so with many it is done less often. A full disk is told at once.
+const PAUSE_PER_REPLICA: Duration = Duration::from_millis(1);
+const MIN_PAUSE: Duration = Duration::from_secs(2);
+const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn report_for_ever(broker: Arc<Broker>) {
     let (node, mut fullness) = (&broker.node, broker.node.folder.reserve.fullness());
@@ -16,8 +19,9 @@ pub async fn report_for_ever(broker: Arc<Broker>) {
     loop {
         let measured = broker.clone();
         let Ok(usage) = ottla_host::blocking(move || measure(&measured)).await else { return };
+        let pause = (PAUSE_PER_REPLICA * usage.sizes.len() as u32).clamp(MIN_PAUSE, MAX_PAUSE);
         node.link.report_usage(usage);
-        drop(timeout(INTERVAL, fullness.changed()).await);
+        drop(timeout(pause, fullness.changed()).await);
     }
 }
 
