@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *(ROOT / "docs").glob("*.
 def test_the_tutorial(tmp_path):
     ports = {}
     script = "\n".join(blocks("docs/tutorial.md", "sh"))
-    script = re.sub(r"\b(9[012]9[23]|8[012]81)\b", lambda it: ports.setdefault(it[0], str(free_port())), script)
+    script = re.sub(r"\b(9[012]9[24]|8[012]81)\b", lambda it: ports.setdefault(it[0], str(free_port())), script)
     environment = ENVIRONMENT | {"PATH": f"{BIN}:{ENVIRONMENT['PATH']}"}
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
