@@ -186,3 +186,10 @@ def test_colour_and_progress_appear_only_on_a_terminal(shared, topic, tmp_path):
     assert on_a_terminal("--file", tmp_path / "missing").startswith(b"\x1b[1;31merror:")
     assert produce(shared, topic, b"", "--file", tmp_path / "lines").stderr == b""
     assert "cannot read" in one_sentence(produce(shared, topic, b"", "--file", tmp_path / "missing"))
+
+
+def test_a_long_linger_does_not_hold_up_a_long_input(shared, topic):
+    """No batch fills before the tool has read as far ahead as it may."""
+    lines = b"".join(b"%d,v\n" % number for number in range(120_000))
+    assert produce(shared, shared.create(topic, 12), lines, "--key-separator=,", "--timeout=80000").returncode == 0
+    assert consume(shared, topic) == b"v\n" * 120_000

@@ -8,6 +8,7 @@ mod lines;
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use bytes::Bytes;
 use ottla_cli::Failure;
@@ -19,6 +20,8 @@ use crate::format::Format;
 
 /// Reading pauses beyond this. More would take memory and add no speed.
 const MAX_PENDING_LINES: usize = 65_536;
+/// After so long a pause, batches go without waiting for `linger.ms`.
+const MAX_PAUSE: Duration = Duration::from_millis(50);
 
 pub fn main() -> ExitCode {
     ottla_cli::run(produce(ottla_cli::parse_arguments()))
@@ -82,10 +85,16 @@ async fn produce(args: Args) -> Result<(), Failure> {
 
     let send_all = async {
         while tally.first_failure.is_none() {
+            let is_paused = tally.pending.len() >= MAX_PENDING_LINES;
+            let hurry = async {
+                tokio::time::sleep(MAX_PAUSE).await;
+                producer.flush().await;
+            };
             tokio::select! {
                 biased;
                 () = tally.settle(), if !tally.pending.is_empty() => {}
-                group = groups.recv(), if tally.pending.len() < MAX_PENDING_LINES => match group {
+                () = hurry, if is_paused => {}
+                group = groups.recv(), if !is_paused => match group {
                     Some(Ok(lines)) => send(&args, &format, &encoding, &producer, lines, &mut tally).await,
                     Some(Err(fault)) => tally.fail(fault),
                     None => break,
