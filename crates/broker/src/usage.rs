@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ottla_metadata::schema::{ReplicaSize, Usage};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::Broker;
 
@@ -15,13 +15,23 @@ const MAX_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn report_for_ever(broker: Arc<Broker>) {
     let (node, mut fullness) = (&broker.node, broker.node.folder.reserve.fullness());
-    drop(node.link.status().wait_for(|status| status.image.version > 0).await);
+    let mut status = node.link.status();
+    drop(status.wait_for(|status| status.image.version > 0).await);
     loop {
-        let measured = broker.clone();
+        let (measured, version) = (broker.clone(), status.borrow().image.version);
         let Ok(usage) = ottla_host::blocking(move || measure(&measured)).await else { return };
         let pause = (PAUSE_PER_REPLICA * usage.sizes.len() as u32).clamp(MIN_PAUSE, MAX_PAUSE);
         node.link.report_usage(usage);
-        drop(timeout(pause, fullness.changed()).await);
+        // The room that a move had reserved counts as free again from its end until the next report.
+        let news = async {
+            sleep(MIN_PAUSE).await;
+            drop(status.wait_for(|status| status.image.version != version).await);
+        };
+        tokio::select! {
+            biased;
+            _ = timeout(pause, fullness.changed()) => {}
+            () = news => {}
+        }
     }
 }
 
