@@ -4,7 +4,6 @@ use ottla_cli::Failure;
 use ottla_cli::report::count;
 use ottla_client::Admin;
 use ottla_client::admin::{ClusterInfo, QuorumInfo, VoterInfo};
-use ottla_metadata::is_state_topic;
 use ottla_metadata::settings::MIN_ISR;
 
 use crate::survey;
@@ -25,7 +24,7 @@ fn is_running(cluster: &ClusterInfo, quorum: &QuorumInfo, voter: &VoterInfo) -> 
 
 pub struct Obstacle {
     pub reason: String,
-    /// It would remain with every node running and caught up.
+    /// It would remain with every node running and caught up, until nodes or replicas are added.
     pub is_lasting: bool,
 }
 
@@ -56,9 +55,7 @@ pub async fn obstacles(admin: &Admin, id: i32) -> Result<Vec<Obstacle>, Failure>
     let least = |topic: &str| settings.get(topic).and_then(|settings| survey::value(settings, MIN_ISR)).unwrap_or(1);
     let endangered = survey::partitions(&topics)
         .filter(|(key, each)| each.in_sync.contains(&id) && each.in_sync.len() <= least(&key.topic));
-    // Ottla's own topics gain replicas by themselves as nodes join.
-    let lasting =
-        endangered.clone().find(|(key, each)| each.replicas.len() <= least(&key.topic) && !is_state_topic(&key.topic));
+    let lasting = endangered.clone().find(|(key, each)| each.replicas.len() <= least(&key.topic));
     if let Some((first, _)) = lasting.clone().or_else(|| endangered.clone().next()) {
         let partitions = count(endangered.count(), "partition");
         let reason = format!("{partitions} would have too few replicas in sync to take writes, such as {first}");
