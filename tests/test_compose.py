@@ -13,8 +13,8 @@ from load import Load
 from manual import blocks
 
 SERVICES = ["ottla-1", "ottla-2", "ottla-3"]
-# Optimising would take half an hour, and nothing here depends on speed.
-UNOPTIMISED = {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_PROFILE_RELEASE_LTO": "off"}
+# Optimising would take a quarter of an hour, and nothing here depends on speed.
+UNOPTIMISED = {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16"}
 
 
 def succeeds(*command):
