@@ -157,7 +157,9 @@ def test_folders_go_by_a_field_or_by_time(connect, topic):
     rows = [
         {"n": at, "to": {"city": city}, "at": f"2026-01-0{at + 1}T23:40:00-01:00"} for at, city in enumerate(cities)
     ]
-    write_all(connect.bootstrap, connect.create(topic), as_json(rows, timestamp=86_400_000))
+    # Retention would remove records from 1970 at its next round.
+    connect.create(topic, settings={"retention.ms": -1})
+    write_all(connect.bootstrap, topic, as_json(rows, timestamp=86_400_000))
     layouts = {
         "field": {"partitioner.class": "FieldPartitioner", "partition.field.name": "to.city"},
         "daily": {"partitioner.class": "io.confluent.connect.storage.partitioner.DailyPartitioner"},
