@@ -192,4 +192,4 @@ def test_a_long_linger_does_not_hold_up_a_long_input(shared, topic):
     """No batch fills before the tool has read as far ahead as it may."""
     lines = b"".join(b"%d,v\n" % number for number in range(120_000))
     assert produce(shared, shared.create(topic, 12), lines, "--key-separator=,", "--timeout=80000").returncode == 0
-    assert consume(shared, topic) == b"v\n" * 120_000
+    assert consume(shared, topic, "--earliest") == b"v\n" * 120_000
