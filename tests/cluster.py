@@ -150,6 +150,13 @@ class Node:
         except FileNotFoundError:
             return self.size(topic)
 
+    def find(self, pattern, take=lambda path: path):
+        """At any depth of its folder. A look that the node overtakes, by removing something, begins again."""
+        try:
+            return [take(path) for path in self.folder.rglob(pattern)]
+        except FileNotFoundError:
+            return self.find(pattern, take)
+
 
 class Cluster:
     running = []

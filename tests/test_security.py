@@ -95,9 +95,9 @@ def test_the_tools_take_a_key_in_each_way(secured, topic, tmp_path):
         assert (read.stdout, read.stderr) == (b"hello\n", b"")
     assert secret.encode() not in run("ottla-admin", "--help", variables=ways[1][1]).stdout
 
-    stored = [
-        path.read_bytes() for node in secured.brokers for path in [node.log, *node.folder.rglob("*")] if path.is_file()
-    ]
+    stored = [node.log.read_bytes() for node in secured.brokers]
+    for node in secured.brokers:
+        stored += node.find("*", lambda path: path.read_bytes() if path.is_file() else b"")
     assert not any(secret.encode() in content for content in stored) and any(key.encode() in it for it in stored)
     assert secret not in str(secured.admin("api-key", "list")) + str(secured.admin("cluster", "settings", "--node", 1))
 
