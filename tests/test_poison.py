@@ -128,6 +128,18 @@ def test_a_live_member_that_retries_is_moved_on_and_cannot_undo_it(shared, topic
     member.close()
 
 
+def test_a_member_that_rebalances_send_back_is_not_retrying(shared, topic):
+    fill(shared, shared.create(topic), "slow")
+    member = Member(shared.bootstrap, topic, topic, "range", {"enable.auto.commit": False})
+    poll_until([member], lambda: member.records, "the record")
+    for number in range(4):
+        member.records.clear()
+        member.consumer.subscribe([topic, shared.create(f"{topic}-{number}")])
+        poll_until([member], lambda: member.records, "the record again")
+    assert obstacles(shared, topic) == []
+    member.close()
+
+
 def test_a_skip_whose_copy_fails_moves_nothing(shared, topic):
     fill(shared, shared.create(topic), "1", "small", "x" * 5000)
     run_crasher(shared, topic, "range")

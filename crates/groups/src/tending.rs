@@ -39,6 +39,8 @@ pub struct Standing {
     /// The client id of its owner.
     pub owner: Option<String>,
     pub crashes: i32,
+    /// Since the group's last rebalance.
+    pub undisturbed_ms: i64,
 }
 
 impl Members {
@@ -121,11 +123,11 @@ impl Groups {
     /// Of the partitions that a member owns or has crashed on.
     pub fn standings(&self, turn: &Turn, id: &str) -> Vec<Standing> {
         let Some(group) = self.groups.get(id) else { return Vec::new() };
-        let owners = group.members.owners(turn.image);
+        let (owners, undisturbed_ms) = (group.members.owners(turn.image), turn.unix_ms - group.members.changed_at_ms());
         let standing = |key| {
             let (committed, owner) =
                 (group.offsets.committed(turn.image, key), owners.get(&key).map(|it| it.to_string()));
-            Standing { key, committed, owner, crashes: group.stalls.crashes(key, committed, turn.now) }
+            Standing { key, committed, owner, crashes: group.stalls.crashes(key, committed, turn.now), undisturbed_ms }
         };
         owners
             .keys()

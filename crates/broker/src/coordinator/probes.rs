@@ -15,14 +15,19 @@ use ottla_rpc::replication::{Finding, Question, Questions};
 use tokio::time::timeout;
 
 use crate::Broker;
+use crate::partition::STUCK_AFTER;
 use crate::peers::calls::call;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-/// So many crashes at one offset, or returns to one, are no chance.
-const STUCK_AFTER: i32 = 3;
 
 pub fn question(key: PartitionKey, committed: Option<i64>, until: i64) -> Question {
-    Question { topic_id: key.topic_id.to_bytes(), index: key.index, from: committed.unwrap_or(0), until, client: None }
+    Question {
+        topic_id: key.topic_id.to_bytes(),
+        index: key.index,
+        from: committed.unwrap_or(0),
+        until,
+        ..Question::default()
+    }
 }
 
 /// One for each question. `None` where the leader did not say.
@@ -68,6 +73,8 @@ pub async fn answer(broker: &Broker, questions: Vec<Question>) -> Option<Vec<Fin
 pub async fn stuck(broker: &Arc<Broker>, standings: &[Standing]) -> Vec<Option<Obstacle>> {
     let about = |it: &Standing| Question {
         client: it.owner.as_ref().map(|client_id| hashes::librdkafka(client_id.as_bytes())),
+        // An eager rebalance sends every member back to its commit, whatever the record there.
+        returns_within_ms: it.undisturbed_ms,
         ..question(it.key, it.committed, if it.crashes >= STUCK_AFTER { i64::MAX } else { 0 })
     };
     let (findings, image) = (ask(broker, standings.iter().map(about).collect()).await, broker.image());

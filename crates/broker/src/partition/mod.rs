@@ -26,6 +26,7 @@ use ottla_protocol::ErrorCode;
 use ottla_replication::{Leader, acknowledgeable};
 use ottla_server::clock;
 use parking_lot::Mutex;
+pub use probing::STUCK_AFTER;
 pub use reading::{Bounds, Position, Reader};
 use tokio::sync::Notify;
 pub use writing::{Acks, Appended, Permit};

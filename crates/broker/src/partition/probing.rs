@@ -9,6 +9,8 @@ use ottla_server::clock;
 
 use super::{Bounds, Partition, Reader};
 
+/// So many crashes at one offset, or returns to one, are no chance.
+pub const STUCK_AFTER: i32 = 3;
 const MAX_READERS: usize = 16;
 /// A reader that has been silent for this long makes room for another.
 const READER_LIFE_MS: u64 = 60_000;
@@ -33,8 +35,32 @@ struct Reading {
     client: u32,
     offset: i64,
     read_at: u64,
-    /// The offset that it last went back to, how often in a row, and when.
-    rewind: (i64, i32, u64),
+    returns: Returns,
+}
+
+/// To the offset that a reader last went back to.
+#[derive(Default, Clone, Copy)]
+struct Returns {
+    offset: i64,
+    in_a_row: i32,
+    /// The newest first.
+    last_at: [u64; STUCK_AFTER as usize],
+}
+
+impl Returns {
+    fn note(&mut self, offset: i64, now: u64) {
+        if self.offset != offset {
+            *self = Self { offset, ..Self::default() };
+        }
+        self.in_a_row = self.in_a_row.saturating_add(1);
+        self.last_at.rotate_right(1);
+        self.last_at[0] = now;
+    }
+
+    fn are_fresh(&self, now: u64, within_ms: i64) -> bool {
+        let [newest, .., oldest] = self.last_at;
+        now < newest + READER_LIFE_MS && now.saturating_sub(oldest) as i64 <= within_ms
+    }
 }
 
 impl Readers {
@@ -47,8 +73,7 @@ impl Readers {
         match self.each.iter_mut().find(|it| it.connection == reader.connection) {
             Some(known) => {
                 if offset < known.offset {
-                    known.rewind =
-                        (offset, if known.rewind.0 == offset { known.rewind.1.saturating_add(1) } else { 1 }, now);
+                    known.returns.note(offset, now);
                 }
                 (known.offset, known.read_at) = (offset, now);
             }
@@ -97,10 +122,12 @@ impl Partition {
             readers.each.iter().filter(|it| Some(it.client) == question.client && now < it.read_at + READER_LIFE_MS);
         // Other groups' members may have the same client id. Then only a return to its own commit is taken for this one's.
         let end = if namesakes.clone().count() > 1 { question.from.saturating_add(1) } else { i64::MAX };
-        let recent = namesakes.map(|it| it.rewind).filter(|(offset, _, at)| {
-            (question.from..end.min(bounds.high_watermark)).contains(offset) && now < at + READER_LIFE_MS
+        let recent = namesakes.map(|it| it.returns).filter(|it| {
+            (question.from..end.min(bounds.high_watermark)).contains(&it.offset)
+                && it.are_fresh(now, question.returns_within_ms)
         });
-        (finding.rewound_to, finding.rewinds, _) = recent.max_by_key(|(_, count, _)| *count).unwrap_or_default();
+        let most = recent.max_by_key(|it| it.in_a_row).unwrap_or_default();
+        (finding.rewound_to, finding.rewinds) = (most.offset, most.in_a_row);
         Some(finding)
     }
 
