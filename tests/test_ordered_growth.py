@@ -208,8 +208,10 @@ def test_markers_aborted_and_deleted_records_and_empty_parents_hold_nobody_up(sh
     member.consumer.commit(offsets=[TopicPartition(topic, 0, 1), TopicPartition(topic, 2, 0)], asynchronous=False)
     grow(shared, topic, 8)
     poll_until([member], lambda: owned(member) == [0, 1, 2, 3, 4, 5, 7], "all but the child of the unread parent")
+    await_seal(shared, topic)
     expected = {"kind": "growth", "topic": topic, "partition": 6, "parent": 2, "committed_offset": 0, "boundary": 1}
-    [found] = obstacles(shared, topic)
+    found, *others = obstacles(shared, topic)
+    assert not others, found
     assert "waits for partition 2" in found.pop("problem") and "group release" in found.pop("remedy")
     assert found == expected
     assert "group release" in shared.tool("ottla-admin", "group", "describe", topic).stdout.decode()
