@@ -47,7 +47,9 @@ def test_json_lines_carry_any_record_to_another_topic(shared, topic, tmp_path):
         {"key": b"\xff\x00", "value": 'é\n"'.encode(), "headers": [("h", b"\xfe"), ("h", None)], "timestamp": 1234},
         {"key": b"", "value": None},
     ]
-    write_all(shared.bootstrap, shared.create(topic), records)
+    for each in [topic, topic + "-copy"]:
+        shared.create(each, settings={"retention.ms": -1})
+    write_all(shared.bootstrap, topic, records)
     (tmp_path / "dump").write_bytes(dump := consume(shared, topic, "--earliest", "--format", "json") + b"\r\n")
     assert json.loads(dump.splitlines()[0])["key"] == {"base64": "/wA="}
     produce(shared, topic + "-copy", b"", "--format", "json", "--file", tmp_path / "dump").check_returncode()

@@ -34,7 +34,8 @@ def test_risky_settings_and_thin_partitions(new_cluster, topic):
 
 def test_growing_lag_a_hot_partition_and_a_rebalance_storm(new_cluster, topic):
     cluster = new_cluster(1, SETTINGS).start()
-    write_all(cluster.bootstrap, cluster.create(topic, 3), [{"value": b"v", "partition": 0, "timestamp": 1000}])
+    cluster.create(topic, 3, {"retention.ms": -1})
+    write_all(cluster.bootstrap, topic, [{"value": b"v", "partition": 0, "timestamp": 1000}])
     committed(cluster.bootstrap, "it's idle", topic, 0)
     assert cluster.findings() == {}
 

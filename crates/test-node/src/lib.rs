@@ -6,9 +6,11 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 7] = [
     "disk.reserved.bytes=1048576",
     "broker.session.timeout.ms=60000",
+    // Tests date their records in 1970.
+    "log.retention.ms=-1",
     "group.min.session.timeout.ms=500",
     "group.consumer.heartbeat.interval.ms=100",
     "offsets.topic.num.partitions=1",
