@@ -139,21 +139,15 @@ class Node:
 
     def stored(self, topic, partition=0):
         """A partition's batches as they lie on this node's disk."""
-        try:
-            return b"".join(path.read_bytes() for path in sorted(self.folder.glob(f"{topic}-{partition}/*.log")))
-        except FileNotFoundError:
-            return self.stored(topic, partition)
+        return b"".join(self.find(f"{topic}-{partition}/*.log", Path.read_bytes))
 
     def size(self, topic):
-        try:
-            return sum(path.stat().st_size for path in self.folder.glob(f"{topic}-0/*.log"))
-        except FileNotFoundError:
-            return self.size(topic)
+        return sum(self.find(f"{topic}-0/*.log", os.path.getsize))
 
     def find(self, pattern, take=lambda path: path):
-        """At any depth of its folder. A look that the node overtakes, by removing something, begins again."""
+        """In the order of their names. A look that the node overtakes, by removing something, begins again."""
         try:
-            return [take(path) for path in self.folder.rglob(pattern)]
+            return [take(path) for path in sorted(self.folder.glob(pattern))]
         except FileNotFoundError:
             return self.find(pattern, take)
 

@@ -50,7 +50,7 @@ def test_a_topic_is_created_grown_deleted_and_created_anew(shared, admin, topic)
     write_all(shared.bootstrap, topic, [{"value": b"old", "partition": 0}])
 
     result(admin.delete_topics([topic]))
-    until(lambda: not any(node.find(f"{topic}-*") for node in shared.brokers), "the folders to go")
+    until(lambda: not any(node.find(f"**/{topic}-*") for node in shared.brokers), "the folders to go")
     shared.create(topic)
     assert str(result(admin.describe_topics(TopicCollection([topic]))).topic_id) != str(first.topic_id)
     assert read_all(shared.bootstrap, topic, 1) == []

@@ -97,7 +97,7 @@ def test_the_tools_take_a_key_in_each_way(secured, topic, tmp_path):
 
     stored = [node.log.read_bytes() for node in secured.brokers]
     for node in secured.brokers:
-        stored += node.find("*", lambda path: path.read_bytes() if path.is_file() else b"")
+        stored += node.find("**/*", lambda path: path.read_bytes() if path.is_file() else b"")
     assert not any(secret.encode() in content for content in stored) and any(key.encode() in it for it in stored)
     assert secret not in str(secured.admin("api-key", "list")) + str(secured.admin("cluster", "settings", "--node", 1))
 
