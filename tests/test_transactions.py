@@ -205,6 +205,8 @@ def test_a_bank_keeps_its_total_and_books_each_transfer_once(new_cluster, kind):
     one_coordinator = {"offsets.topic.num.partitions": 1, "transaction.state.log.num.partitions": 1}
     cluster, rng = new_cluster(3, {**SETTINGS, **one_coordinator}).start(), random.Random(kind)
     cluster.create("transfers", 3), cluster.create("ledger", 3)
+    # Without a commit to start from, librdkafka can deliver a record twice by itself. See docs/delivery.md.
+    cluster.admin("group", "reset-offsets", "bank", "--topic", "transfers", "--to-earliest", "--execute")
     workers, expected = {}, []
 
     def keep_workers():
