@@ -355,13 +355,14 @@ def test_it_works_by_keyboard_and_keeps_the_focus_while_it_refreshes(shared, top
     expect(tab.front).to_have_css("background-color", "rgb(16, 20, 22)")
 
 
-def test_the_client_configs_work_as_pasted(shared, console, tmp_path):
-    tab = console(shared[1], "/access")
+def test_the_client_configs_work_as_pasted(new_cluster, console, tmp_path):
+    cluster = new_cluster(1).start()
+    tab = console(cluster[1], "/access")
     code = tab.front.locator("pre")
     subprocess.run([sys.executable, "-c", code.inner_text()], check=True, timeout=60)
     tab.enter({"Language": "Shell"})
     subprocess.run(["sh", "-ec", code.inner_text()], check=True, timeout=60, cwd=tmp_path, env=ENVIRONMENT | WITH_TOOLS)
-    assert [record.value() for record in read_all(shared.bootstrap, "poems", 1)] == [b"so much depends"] * 2
+    assert [record.value() for record in read_all(cluster.bootstrap, "poems", 1)] == [b"so much depends"] * 2
 
 
 def test_a_dead_node_is_shown_and_so_is_the_death_of_the_one_that_serves_the_page(new_cluster, console):
