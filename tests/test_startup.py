@@ -140,7 +140,8 @@ def test_a_locked_or_foreign_folder(new_cluster, tmp_path):
     other[1].stop()
     other[1].wipe()
     ours[1].folder.rename(other[1].folder)
-    assert "voters" in one_sentence(run("ottla", *other[1].arguments))
+    refused = run("ottla", *other[1].arguments)
+    assert "voters" in one_sentence(refused) and b"leads the controllers" not in refused.stderr
 
 
 def test_more_voters_for_a_cluster_of_one_give_a_warning(new_cluster):

@@ -11,7 +11,7 @@ use ottla_server::{Fatal, discover};
 use tokio::time::{sleep, timeout};
 
 use crate::Controller;
-use crate::founding::ASK_TIMEOUT;
+use crate::founding::{ASK_TIMEOUT, hello};
 
 const JOIN_INTERVAL: Duration = Duration::from_millis(200);
 /// After so many rounds in vain, the node looks for other controllers, and says what it waits for.
@@ -31,13 +31,12 @@ pub async fn keep(controller: Arc<Controller>, cluster_id: Uuid, raft_id: u64) {
             continue;
         }
         rounds += 1;
-        let mut strangers = Vec::new();
+        let mut named = Vec::new();
         for address in folder.bearings.contacts(config) {
             let ask = async {
                 let mut client = QuorumClient::new(config.dial(&address, Traffic::Control).await?);
                 let theirs = Uuid::from_slice(&client.hello(HelloRequest {}).await?.get_ref().cluster_id);
-                strangers
-                    .extend(Some(theirs).filter(|id| ![Uuid::NONE, cluster_id].contains(id) && config.names(&address)));
+                named.extend(config.names(&address).then_some(theirs));
                 client.join(request.clone()).await
             };
             let Ok(Ok(reply)) = timeout(ASK_TIMEOUT, ask).await else { continue };
@@ -48,13 +47,31 @@ pub async fn keep(controller: Arc<Controller>, cluster_id: Uuid, raft_id: u64) {
             }
             break;
         }
-        if strangers.len() * 2 > config.voters.len() + config.join.len()
-            && let Err(foreign) = folder.belong_to(strangers[0])
-        {
+        if let Err(foreign) = refuse_strangers(&controller, cluster_id, named) {
             return foreign.exit();
         }
         if rounds.is_multiple_of(PATIENT_ROUNDS) {
             discover(config, folder).await;
         }
     }
+}
+
+/// For a cluster's only controller, before it starts. It elects itself, so [`keep`] never finds it out of touch.
+pub async fn check_company(controller: &Controller, cluster_id: Uuid) -> Result<(), Fatal> {
+    let config = &controller.config;
+    let others = config.voters.iter().filter(|voter| voter.id != config.node_id).map(|voter| &voter.address);
+    let mut named = Vec::new();
+    for address in others.chain(&config.join) {
+        if let Ok(Ok(reply)) = timeout(ASK_TIMEOUT, hello(config, &address.to_string())).await {
+            named.push(Uuid::from_slice(&reply.cluster_id));
+        }
+    }
+    refuse_strangers(controller, cluster_id, named)
+}
+
+/// `named` has the cluster of each node that answered, of those that this one was given.
+fn refuse_strangers(controller: &Controller, cluster_id: Uuid, mut named: Vec<Uuid>) -> Result<(), Fatal> {
+    named.retain(|id| ![Uuid::NONE, cluster_id].contains(id));
+    let are_most = named.len() * 2 > controller.config.voters.len() + controller.config.join.len();
+    if are_most { controller.folder.belong_to(named[0]) } else { Ok(()) }
 }

@@ -134,7 +134,7 @@ fn found(founders: Vec<HelloReply>) -> Founding {
     }
 }
 
-async fn hello(config: &Config, address: &str) -> Result<HelloReply, Status> {
+pub async fn hello(config: &Config, address: &str) -> Result<HelloReply, Status> {
     let mut client = QuorumClient::new(config.dial(address, Traffic::Control).await?);
     Ok(timeout(ASK_TIMEOUT, client.hello(HelloRequest {}))
         .await

@@ -141,6 +141,9 @@ impl Controller {
             found = founding::find_cluster(self, &mut store, &mut saved) => found?,
             _ = stopping.wait_for(|stopping| *stopping) => return Ok(Ending::Stopped),
         };
+        if self.folder.bearings.was_alone(&self.config) {
+            enrolment::check_company(self, cluster_id).await?;
+        }
         let joining = tokio::spawn(enrolment::keep(self.clone(), cluster_id, store.raft_id()));
         let scrubbing = tokio::spawn(self.clone().scrub_for_ever());
         let ending = driver::run(self.clone(), cluster_id, store, saved).await;
